@@ -1,0 +1,38 @@
+"""Tells a dead origin from a few bad pages.
+
+Strikes in a row open the breaker. While it is open, one untried URL at a time goes out as a
+probe, each after a backoff. Any answer closes it; when every probe has failed, the origin is dead.
+"""
+
+from dataclasses import dataclass
+from math import inf
+
+STRIKES = 5
+
+
+@dataclass(slots=True)
+class Breaker:
+    strikes: int = 0
+    failed_probes: int = 0
+    paused_until: float = -inf
+    probe_out: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.strikes >= STRIKES
+
+    def close(self) -> None:
+        self.strikes = self.failed_probes = 0
+        self.paused_until = -inf
+
+    def lack_probe(self) -> None:
+        """Retries prove nothing about other URLs, so they go on until a new URL fails."""
+        self.strikes = STRIKES - 1
+
+    def strike(self, is_probe: bool) -> bool:
+        """Says whether a new pause begins."""
+        if self.is_open:
+            self.failed_probes += is_probe
+            return is_probe
+        self.strikes += 1
+        return self.is_open

@@ -1,0 +1,65 @@
+"""A URL's result set against its last known one."""
+
+from typing import Any, NamedTuple
+from zlib import crc32
+
+
+class Known(NamedTuple):
+    """As much of a result as the next comparison needs."""
+
+    outcome: str
+    error: str | None
+    status: int | None
+    first_status: int | None
+    final_url: str | None
+    title_crc: int
+    failing_since: str | None
+    steady_since: str | None  # since when the first status and the target have been these
+
+    def as_row(self) -> dict[str, Any]:
+        """Enough of a row to judge an expectation by."""
+        redirected = self.first_status != self.status
+        chain = [{"status": self.first_status}] if redirected else None
+        return {**self._asdict(), "redirect_chain": chain}
+
+
+def is_telling(row: dict[str, Any]) -> bool:
+    """Whether the row says anything about the URL. A throttled one is about our pace."""
+    return row.get("outcome") in ("ok", "failed") and row.get("error") != "throttled"
+
+
+def remember(row: dict[str, Any], before: Known | None) -> Known | None:
+    if not is_telling(row):
+        return before
+    chain, status, target = row.get("redirect_chain"), row.get("status"), row.get("final_url")
+    first = chain[0]["status"] if chain else status
+    failing_since = steady_since = row.get("checked_at")
+    if before and before.failing_since:
+        failing_since = before.failing_since
+    if before and (before.first_status, before.final_url) == (first, target):
+        steady_since = before.steady_since
+    return Known(
+        row["outcome"],
+        row.get("error"),
+        status,
+        first,
+        target,
+        crc32(str(row.get("title")).encode(errors="replace")),
+        failing_since if row["outcome"] == "failed" else None,
+        steady_since,
+    )
+
+
+def compare(now: Known, outcome: str, before: Known | None, outcome_before: str | None) -> str:
+    """The outcomes are the line's, after its expectations."""
+    if before is None:
+        return "new"
+    if outcome != outcome_before:
+        return "fixed" if outcome == "ok" else "broke"
+    alike = (now.status, now.first_status, now.final_url, now.title_crc) == (
+        before.status,
+        before.first_status,
+        before.final_url,
+        before.title_crc,
+    )
+    return "same" if alike else "changed"

@@ -1,0 +1,29 @@
+"""Exit codes, and the errors that carry one."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    BROKEN = 1
+    BAD_USE = 2
+    FAILURES = 3
+    UNFINISHED = 4
+    LOCKED = 75
+
+
+SIGNAL_BASE = 128
+
+
+class RunError(Exception):
+    """Ends the run with one clear message and no traceback."""
+
+    code = Exit.BROKEN
+
+
+class BadUse(RunError):
+    code = Exit.BAD_USE
+
+
+class JobLocked(RunError):
+    code = Exit.LOCKED

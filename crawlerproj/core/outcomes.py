@@ -1,0 +1,56 @@
+"""The closed set of ways in which a URL can end."""
+
+from typing import Literal, NamedTuple
+
+Outcome = Literal["ok", "failed", "skipped", "unfinished"]
+OUTCOMES: tuple[Outcome, ...] = ("ok", "failed", "skipped", "unfinished")
+
+OUTCOME_OF: dict[str, Outcome] = {
+    "invalid_url": "failed",
+    "dns": "failed",
+    "connect": "failed",
+    "tls": "failed",
+    "timeout": "failed",
+    "protocol": "failed",
+    "http": "failed",
+    "throttled": "failed",
+    "redirect_loop": "failed",
+    "bad_redirect": "failed",
+    "robots_unavailable": "failed",
+    "host_down": "failed",
+    "unexpected_status": "failed",
+    "unexpected_url": "failed",
+    "render": "failed",
+    "internal": "failed",
+    "unsupported_scheme": "skipped",
+    "robots": "skipped",
+    "blocked": "skipped",
+    "excluded": "skipped",
+    "dry_run": "skipped",
+    "deadline": "unfinished",
+    "cancelled": "unfinished",
+}
+
+
+class Fault(NamedTuple):
+    """Why a URL is not `ok`."""
+
+    error: str
+    detail: str
+    passing: bool = False  # another try may succeed
+    no_tls: bool = False  # nothing there spoke TLS
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {"outcome": OUTCOME_OF[self.error], "error": self.error, "detail": self.detail}
+
+
+EXCLUDED = Fault("excluded", "The URL matches the exclude pattern.")
+DISALLOWED = Fault("robots", "robots.txt disallows this URL.")
+DRY_RUN = Fault("dry_run", "Not requested, because this is a dry run.")
+DEADLINE = Fault("deadline", "The deadline came before this URL had its answer.")
+CANCELLED = Fault("cancelled", "The run stopped before this URL had its answer.")
+
+
+def internal_fault(error: BaseException, where: str = "The crawler") -> Fault:
+    return Fault("internal", f"{where} raised {type(error).__name__}: {error}"[:300])
