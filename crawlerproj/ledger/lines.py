@@ -1,0 +1,93 @@
+"""The lines of this session, and the fetches that they share."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from crawlerproj.ledger.sqlite import select_in
+from crawlerproj.ledger.store import Ledger
+
+_TRIMMED_AT_ONCE = 5000
+
+
+class Line(NamedTuple):
+    key: str
+    number: int | None  # None for a URL that was discovered
+    text: str
+    cells: str | None = None
+    depth: int = 0
+    found_on: str | None = None
+
+
+class Wanted(NamedTuple):
+    """A fetch that this session meets for the first time."""
+
+    place: int  # of its line in the batch
+    id: int
+    settled_in: int  # the session of its last result, or 0
+
+
+class Lines:
+    def __init__(self, ledger: Ledger) -> None:
+        self._db, self._session = ledger.db, ledger.state.session
+        self._last_fetch: int = self._db.execute("SELECT max(id) FROM fetches").fetchone()[0] or 0
+        self.count = 0
+
+    def append(self, lines: Sequence[Line]) -> list[Wanted]:
+        """Overwrites the last session's lines in place, so a kill never leaves the list short."""
+        session = self._session
+        known = {
+            row[0]: row[1:]
+            for row in select_in(
+                self._db,
+                "SELECT key, id, fetches.session, iif(state, results.session, 0) FROM fetches"
+                " LEFT JOIN results ON fetch = id WHERE key IN ({})",
+                [line[0] for line in lines],
+            )
+        }
+        new, renewed, rows, wanted = [], [], [], []
+        for place, (key, number, text, cells, depth, found_on) in enumerate(lines):
+            fetch, seen_in, settled_in = known.get(key) or (0, 0, 0)
+            if seen_in != session:
+                if fetch:
+                    renewed.append((session, depth, found_on, fetch))
+                else:
+                    fetch = self._last_fetch = self._last_fetch + 1
+                    new.append((fetch, key, session, depth, found_on))
+                known[key] = fetch, session, settled_in
+                wanted.append(Wanted(place, fetch, settled_in))
+            elif number is None:
+                continue
+            self.count += 1
+            rows.append((self.count, fetch, number, text, cells))
+        self._db.executemany("INSERT INTO fetches VALUES (?, ?, ?, ?, ?)", new)
+        self._db.executemany(
+            "UPDATE fetches SET session = ?, depth = ?, found_on = ? WHERE id = ?", renewed
+        )
+        self._db.executemany(
+            "INSERT INTO lines VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+            " fetch = excluded.fetch, line = excluded.line, url = excluded.url,"
+            " cells = excluded.cells WHERE (fetch, line, url, cells)"
+            " IS NOT (excluded.fetch, excluded.line, excluded.url, excluded.cells)",
+            rows,
+        )
+        return wanted
+
+    def fetch_ids(self, keys: Iterable[str]) -> dict[str, int]:
+        """Numbers the targets of links, whether or not they will get a row."""
+        ids = dict.fromkeys(keys, 0)
+        ids.update(select_in(self._db, "SELECT key, id FROM fetches WHERE key IN ({})", list(ids)))
+        new = []
+        for key, fetch in ids.items():
+            if not fetch:
+                ids[key] = self._last_fetch = self._last_fetch + 1
+                new.append((self._last_fetch, key))
+        self._db.executemany("INSERT INTO fetches (id, key, session) VALUES (?, ?, 0)", new)
+        return ids
+
+    def trim(self) -> bool:
+        """Removes some of what is left of a longer list. Says whether there was any."""
+        removed = self._db.execute(
+            "DELETE FROM lines WHERE id > max(?, (SELECT max(id) FROM lines) - ?)",
+            (self.count, _TRIMMED_AT_ONCE),
+        )
+        return removed.rowcount > 0

@@ -1,0 +1,157 @@
+"""The graph of links, and the pages whose links have yet to be followed."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from crawlerproj.items import BrokenLink, Link, Visit
+from crawlerproj.ledger.keys import key_of_text, url_in
+from crawlerproj.ledger.lines import Lines
+from crawlerproj.ledger.store import Ledger
+
+_WORKING_TABLES = (
+    "CREATE TEMP TABLE unexpanded (depth, page, PRIMARY KEY (depth, page)) WITHOUT ROWID",
+    "CREATE TEMP TABLE scopes (scope PRIMARY KEY) WITHOUT ROWID",
+    "CREATE TEMP TABLE queries (path PRIMARY KEY, count) WITHOUT ROWID",
+    "CREATE TEMP TABLE logins (origin PRIMARY KEY, auth) WITHOUT ROWID",
+    "CREATE TEMP TABLE trapped (fetch INTEGER PRIMARY KEY, reason)",
+)
+_BROKEN = """
+SELECT page.key, goal.key, fragment, text, sum(times),
+       json_extract(result.item, '$.outcome') = 'failed' AS is_dead, json_extract(result.item, '$.status'),
+       json_extract(result.item, '$.error')
+FROM results result
+CROSS JOIN links ON target = result.fetch
+JOIN fetches goal ON goal.id = target
+JOIN fetches page ON page.id = source AND page.session = goal.session
+WHERE result.session >= ? AND result.state = 1 AND goal.session >= ? AND (is_dead OR (
+    fragment != '' AND json_extract(result.notes, '$.has_anchors')
+    AND NOT EXISTS (SELECT 1 FROM anchors WHERE anchors.page = target AND name = fragment)
+))
+GROUP BY target, iif(is_dead, '', fragment), source
+ORDER BY target, iif(is_dead, '', fragment), source
+"""
+
+
+class Page(NamedTuple):
+    id: int
+    key: str
+    depth: int
+    final_url: str | None
+    is_public: bool
+
+
+class Target(NamedTuple):
+    id: int
+    key: str
+    is_asset: bool
+    has_row: bool
+
+
+def broken_links(ledger: Ledger) -> Iterator[BrokenLink]:
+    """Grouped by target."""
+    start = ledger.state.run_start
+    for row in ledger.db.execute(_BROKEN, (start, start)):
+        source, target, fragment, text, times, is_dead, status, error = row
+        target = url_in(target)
+        if not is_dead:
+            target, error = f"{target}#{fragment}", "missing_anchor"
+        yield BrokenLink(url_in(source), target, text, times, status, error)
+
+
+class Graph:
+    def __init__(self, ledger: Ledger, lines: Lines) -> None:
+        self._db, self._state, self._lines = ledger.db, ledger.state, lines
+        for statement in _WORKING_TABLES:
+            self._db.execute(statement)
+
+    def store(self, visit: Visit) -> None:
+        """Replaces what the page held before."""
+        db, page = self._db, visit.id
+        if self._state.session > 1:
+            db.execute("DELETE FROM links WHERE source = ?", (page,))
+            db.execute("DELETE FROM anchors WHERE page = ?", (page,))
+        if visit.links:
+            ids = self._lines.fetch_ids(map(_key, visit.links))
+            db.executemany(
+                "INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, ?, ?)",
+                [(page, ids[_key(link)], *link[2:]) for link in visit.links],
+            )
+        db.executemany(
+            "INSERT OR IGNORE INTO anchors VALUES (?, ?)",
+            [(page, name) for name in visit.anchors or ()],
+        )
+
+    def mark_unexpanded(self, pages: list[int]) -> None:
+        self._db.executemany(
+            "INSERT OR IGNORE INTO unexpanded SELECT depth, id FROM fetches WHERE id = ?",
+            [(page,) for page in pages],
+        )
+
+    def pop_unexpanded(self) -> Page | None:
+        """The shallowest first."""
+        first = self._db.execute("SELECT * FROM unexpanded ORDER BY 1, 2 LIMIT 1").fetchone()
+        if not first:
+            return None
+        self._db.execute("DELETE FROM unexpanded WHERE depth = ? AND page = ?", first)
+        key, depth, notes = self._db.execute(
+            "SELECT key, depth, notes FROM fetches LEFT JOIN results ON fetch = id WHERE id = ?",
+            first[1:],
+        ).fetchone()
+        notes = json.loads(notes or "{}")
+        return Page(first[1], key, depth, notes.get("searched"), notes.get("is_public", False))
+
+    def targets(self, page: Page) -> list[Target]:
+        """Those with no row yet, or with one that this page brings nearer to a seed."""
+        rows = self._db.execute(
+            "SELECT id, key, max(is_asset), session = ?2 FROM links JOIN fetches ON id = target"
+            " WHERE source = ?1 AND (session != ?2 OR depth > ?3) GROUP BY target",
+            (page.id, self._state.session, page.depth + 1),
+        )
+        return [Target(*row) for row in rows]
+
+    def bring_nearer(self, fetch: int, depth: int, found_on: str) -> None:
+        db = self._db
+        db.execute(
+            "UPDATE fetches SET depth = ?, found_on = ? WHERE id = ?", (depth, found_on, fetch)
+        )
+        db.execute(
+            "INSERT OR IGNORE INTO unexpanded SELECT ?, fetch FROM results"
+            " WHERE fetch = ? AND session >= ? AND state",
+            (depth, fetch, self._state.run_start),
+        )
+
+    def add_scopes(self, scopes: set[str]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO scopes VALUES (?)", [(s,) for s in scopes])
+
+    def has_scope(self, scope: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM scopes WHERE scope = ?", (scope,)).fetchone())
+
+    def add_login(self, origin: str, auth: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO logins VALUES (?, ?)", (origin, auth))
+
+    def login(self, origin: str) -> str | None:
+        row = self._db.execute("SELECT auth FROM logins WHERE origin = ?", (origin,)).fetchone()
+        return row[0] if row else None
+
+    def count_query(self, path: str) -> int:
+        query = (
+            "INSERT INTO queries VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
+            " RETURNING count"
+        )
+        return int(self._db.execute(query, (path,)).fetchall()[0][0])
+
+    def trap(self, fetch: int, reason: str) -> None:
+        self._db.execute("REPLACE INTO trapped VALUES (?, ?)", (fetch, reason))
+
+    def trapped(self) -> dict[str, int]:
+        """How many URLs each limit kept out."""
+        query = (
+            "SELECT reason, count(*) FROM trapped JOIN fetches ON id = fetch"
+            " WHERE session != ? GROUP BY reason"
+        )
+        return dict(self._db.execute(query, (self._state.session,)))
+
+
+def _key(link: Link) -> str:
+    return link.target if link.is_valid else key_of_text(link.target)

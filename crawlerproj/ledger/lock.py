@@ -1,0 +1,27 @@
+"""One run at a time in a JOBDIR. The kernel holds the lock, so a killed run leaves none."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from crawlerproj.core.exits import JobLocked
+from crawlerproj.items import iso_time
+
+
+def lock_job(folder: Path) -> BaseFileLock:
+    lock = FileLock(folder / "lock", thread_local=False)
+    holder = folder / "holder"
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        who = "another run"
+        with suppress(OSError):
+            who = holder.read_text(errors="replace").strip() or who
+        raise JobLocked(f"JOBDIR {folder} is held by {who}.") from None
+    since = iso_time(int(time.time()))
+    holder.write_text(f"process {os.getpid()} on {socket.gethostname()}, running since {since}\n")
+    return lock

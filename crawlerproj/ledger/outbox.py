@@ -1,0 +1,38 @@
+"""Lines whose rows are ready to be streamed. They wait on disk for a slow reader."""
+
+from collections.abc import Iterable
+
+from crawlerproj.ledger.lines import Lines
+from crawlerproj.ledger.store import Ledger
+
+
+class Outbox:
+    def __init__(self, ledger: Ledger, lines: Lines) -> None:
+        self._db, self._state, self._lines = ledger.db, ledger.state, lines
+        self._db.execute("CREATE TEMP TABLE outbox (line)")
+        self._checked = 0
+        self.size = 0
+
+    def add_new_lines(self) -> None:
+        """Those just appended whose fetch is settled already."""
+        self.size += self._db.execute(
+            "INSERT INTO outbox SELECT id FROM lines CROSS JOIN results USING (fetch)"
+            " WHERE id > ? AND id <= ? AND session >= ? AND state",
+            (self._checked, self._lines.count, self._state.run_start),
+        ).rowcount
+        self._checked = self._lines.count
+
+    def add_lines_of(self, fetches: Iterable[int]) -> None:
+        added = self._db.executemany(
+            "INSERT INTO outbox SELECT id FROM lines WHERE fetch = ? AND id <= ?",
+            [(fetch, self._checked) for fetch in fetches],
+        )
+        self.size += max(added.rowcount, 0)
+
+    def take(self, count: int) -> list[int]:
+        query = "SELECT rowid, line FROM outbox ORDER BY rowid LIMIT ?"
+        rows = self._db.execute(query, (count,)).fetchall()
+        if rows:
+            self._db.execute("DELETE FROM outbox WHERE rowid <= ?", rows[-1][:1])
+        self.size -= len(rows)
+        return [line for _, line in rows]

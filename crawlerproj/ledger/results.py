@@ -1,0 +1,84 @@
+"""The latest result of each fetch, and what was known of it before."""
+
+import json
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from scrapy.utils.serialize import ScrapyJSONEncoder
+
+from crawlerproj.core.changes import Known, remember
+from crawlerproj.items import Row, Visit
+from crawlerproj.ledger.sqlite import select_in
+from crawlerproj.ledger.store import Ledger
+
+
+class Stage(IntEnum):
+    UNFINISHED = 0
+    SETTLED = 1
+    DROPPED = 2  # by a user's pipeline
+
+
+class Result(NamedTuple):
+    fetch: int
+    stage: Stage
+    item: str
+    refusals: int
+    notes: str | None
+
+
+class _Encoder(ScrapyJSONEncoder):
+    def default(self, o: Any) -> Any:
+        if isinstance(o, bytes):
+            return o.decode(errors="replace")
+        try:
+            return super().default(o)
+        except TypeError:
+            return str(o)
+
+
+to_json = _Encoder(separators=(",", ":"), check_circular=False).encode
+
+
+def result_of(visit: Visit, item: Row, stage: Stage, notes: Row) -> Result:
+    kept = {name: value for name, value in item.items() if value is not None}
+    if kept.get("url") == visit.url:  # each line shows its own spelling
+        del kept["url"]
+    return Result(visit.id, stage, to_json(kept), visit.refusals, to_json(notes) if notes else None)
+
+
+def parse_known(stored: str | None) -> Known | None:
+    return Known(*json.loads(stored)) if stored else None
+
+
+class Results:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._db = ledger, ledger.db
+
+    def store(self, results: Sequence[Result]) -> None:
+        known = self._last_known(results) if self._ledger.has_history else {}
+        self._db.executemany(
+            "REPLACE INTO results (fetch, state, item, refusals, notes, session, known)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [(*result, self._ledger.state.session, known.get(result[0])) for result in results],
+        )
+
+    def last(self, fetch: int) -> tuple[Row, Row] | None:
+        """The item and notes of a fetch's last result, if it has notes."""
+        row = self._db.execute(
+            "SELECT item, notes FROM results WHERE fetch = ? AND notes IS NOT NULL", (fetch,)
+        ).fetchone()
+        return (json.loads(row[0]), json.loads(row[1])) if row else None
+
+    def _last_known(self, results: Sequence[Result]) -> dict[int, str | None]:
+        rows = select_in(
+            self._db,
+            "SELECT fetch, session, item, known FROM results WHERE fetch IN ({})",
+            [result.fetch for result in results],
+        )
+        known = {}
+        for fetch, session, item, before in rows:
+            is_past = session < self._ledger.state.run_start
+            latest = remember(json.loads(item), parse_known(before)) if is_past else None
+            known[fetch] = to_json(latest) if latest else before
+        return known

@@ -1,0 +1,27 @@
+"""Connections, tuned so that memory stays flat however large the database grows."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+_CACHE_KIB = 6000
+_MAX_VARIABLES = 900
+
+
+def connect(target: str = "") -> sqlite3.Connection:
+    """With no target, SQLite unlinks its temporary file at once, so even a kill leaves nothing."""
+    db = sqlite3.connect(target, isolation_level=None, uri=target.startswith("file:"))
+    db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+    db.execute("PRAGMA temp_store = FILE")
+    if not target:
+        db.execute("PRAGMA journal_mode = OFF")
+    return db
+
+
+def select_in(db: sqlite3.Connection, query: str, values: Sequence[Any]) -> Iterator[Any]:
+    """Runs a query that holds `IN ({})` over any number of values."""
+    for start in range(0, len(values), _MAX_VARIABLES):
+        chunk = list(values[start : start + _MAX_VARIABLES])
+        # Padding keeps the number of distinct statements, each prepared and cached, small.
+        chunk += chunk[-1:] * (-len(chunk) % 30)
+        yield from db.execute(query.format(",".join("?" * len(chunk))), chunk).fetchall()

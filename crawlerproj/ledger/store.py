@@ -1,0 +1,193 @@
+"""The ledger's file, its format, and which run it is in.
+
+A run is one pass over the list. It takes one session, or several if it is stopped and resumed.
+Every session reads the list afresh, and fetches what has no result from this run.
+"""
+
+import json
+import secrets
+import sqlite3
+import time
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from crawlerproj.core.exits import BadUse
+from crawlerproj.ledger.sqlite import connect
+
+FORMAT = 1
+FILE_NAME = "ledger.sqlite"
+
+_APPLICATION_ID = 0x43524C50
+_CHECKED_UP_TO = 256 << 20  # a full check of a larger file would hold up the start
+_SCHEMA = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE state (json TEXT NOT NULL);
+-- session: the last that wanted a row for it; 0 for a link that was not followed
+CREATE TABLE fetches (
+    id INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, session INT NOT NULL, depth INT, found_on TEXT
+);
+CREATE TABLE lines (id INTEGER PRIMARY KEY, fetch INT NOT NULL, line INT, url TEXT, cells TEXT);
+CREATE INDEX lines_by_fetch ON lines (fetch);
+CREATE TABLE results (
+    fetch INTEGER PRIMARY KEY, session INT NOT NULL, state INT NOT NULL,
+    item TEXT, refusals INT, notes TEXT, known TEXT
+);
+CREATE TABLE links (
+    source INT, target INT, fragment TEXT, is_asset INT, text TEXT, times INT,
+    PRIMARY KEY (source, target, fragment)
+) WITHOUT ROWID;
+CREATE INDEX links_by_target ON links (target);
+CREATE TABLE anchors (page INT, name TEXT, PRIMARY KEY (page, name)) WITHOUT ROWID;
+"""
+
+
+@dataclass
+class State:
+    session: int = 0
+    run_start: int = 0  # the first session of this run
+    last_run_start: int = 0
+    finished: bool = True
+    touched_at: float = 0
+    stopped_by: str = "cancelled"
+    salt: str = field(default_factory=lambda: secrets.token_hex(8))
+    recipe: str = ""  # what decides the content of a result
+    columns: list[str] = field(default_factory=list)
+    pipeline_columns: list[str] = field(default_factory=list)
+    input_columns: list[str] = field(default_factory=list)
+    appended: dict[str, list[int]] = field(default_factory=dict)  # see outputs/appending.py
+
+
+class Ledger:
+    def __init__(self, db: sqlite3.Connection, resources: ExitStack) -> None:
+        self.db, self._resources = db, resources
+        resources.callback(db.close)
+        stored = db.execute("SELECT json FROM state").fetchone()
+        self.state = State(**json.loads(stored[0])) if stored else State()
+        self.resumed = self.catching_up = False
+        db.execute("BEGIN")
+
+    @classmethod
+    def temporary(cls) -> "Ledger":
+        db = connect()
+        db.executescript(_SCHEMA)
+        return cls(db, ExitStack())
+
+    @classmethod
+    def for_job(cls, folder: Path) -> "Ledger":
+        from crawlerproj.ledger.lock import lock_job
+
+        path = folder / FILE_NAME
+        with ExitStack() as resources:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise BadUse(f"JOBDIR {folder} cannot be made: {error.strerror}.") from None
+            try:
+                resources.callback(lock_job(folder).release)
+            except (PermissionError, IsADirectoryError) as error:
+                raise BadUse(f"JOBDIR {folder} cannot be written: {error.strerror}.") from None
+            if path.exists():
+                _check(path)
+            else:
+                _create(path)
+            db = connect(str(path.absolute()))
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("PRAGMA synchronous = NORMAL")
+            db.execute("PRAGMA wal_autocheckpoint = 4000")
+            return cls(db, resources.pop_all())
+
+    @classmethod
+    def for_reading(cls, folder: Path) -> "Ledger":
+        path = folder / FILE_NAME
+        if not path.is_file():
+            raise BadUse(f"{folder} is not a JOBDIR: it has no {FILE_NAME}.")
+        _check(path)
+        return cls(connect(f"{path.absolute().as_uri()}?mode=ro"), ExitStack())
+
+    @property
+    def has_history(self) -> bool:
+        return self.state.session > 1
+
+    def begin(self, recipe: str, max_age: float) -> None:
+        state = self.state
+        state.session += 1
+        is_recent = time.time() - state.touched_at <= max_age
+        self.resumed = not state.finished and is_recent and recipe == state.recipe
+        if not self.resumed:
+            self.catching_up = not state.finished
+            state.last_run_start, state.run_start = state.run_start, state.session
+            state.pipeline_columns, state.appended = [], {}
+        state.finished, state.recipe, state.stopped_by = False, recipe, "cancelled"
+
+    def commit(self) -> None:
+        self.state.touched_at = time.time()
+        self.db.execute(
+            "REPLACE INTO state (rowid, json) VALUES (1, ?)", (json.dumps(asdict(self.state)),)
+        )
+        self.db.execute("COMMIT")
+        self.db.execute("BEGIN")
+
+    def forget_the_absent(self) -> None:
+        """Drops URLs that two runs in a row had no row for, so that the state does not grow."""
+        if self.state.last_run_start <= 1:
+            return
+        self.db.execute(
+            "CREATE TEMP TABLE absent AS SELECT id FROM fetches WHERE session < ?",
+            (self.state.last_run_start,),
+        )
+        for statement in (
+            "DELETE FROM results WHERE fetch IN absent",
+            "DELETE FROM links WHERE source IN absent",
+            "DELETE FROM anchors WHERE page IN absent",
+            "DELETE FROM fetches WHERE id IN absent"
+            " AND NOT EXISTS (SELECT 1 FROM links WHERE target = fetches.id)",
+        ):
+            self.db.execute(statement)
+        self.commit()
+        self.db.executescript("PRAGMA incremental_vacuum; BEGIN")
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def _create(path: Path) -> None:
+    """Under another name first: a kill must not leave half a ledger."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with closing(connect(str(draft.absolute()))) as db:
+        db.executescript("PRAGMA journal_mode = OFF;" + _SCHEMA)
+    for suffix in ("-wal", "-shm"):  # of a ledger that someone deleted
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    draft.rename(path)
+
+
+def _check(path: Path) -> None:
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    try:
+        with closing(connect(f"{path.absolute().as_uri()}?{mode}")) as db:
+            problem = _find_problem(db, thorough=path.stat().st_size <= _CHECKED_UP_TO)
+    except (sqlite3.DatabaseError, ValueError, TypeError) as error:
+        problem = f"is damaged ({error})"
+    if problem:
+        raise BadUse(
+            f"The ledger {path} {problem}. It was left untouched; move it away to start afresh."
+        )
+
+
+def _find_problem(db: sqlite3.Connection, thorough: bool) -> str | None:
+    def pragma(name: str) -> Any:
+        return db.execute(f"PRAGMA {name}").fetchone()[0]
+
+    if pragma("application_id") != _APPLICATION_ID:
+        return "is damaged, or was not written by crawlerproj"
+    if (found := pragma("user_version")) > FORMAT:
+        return f"has the newer format {found}, and this version reads format {FORMAT}"
+    if thorough and (verdict := pragma("quick_check(1)")) != "ok":
+        return f"is damaged ({verdict.splitlines()[-1]})"
+    for (stored,) in db.execute("SELECT json FROM state"):
+        State(**json.loads(stored))
+    return None
