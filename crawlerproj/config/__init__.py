@@ -1,0 +1,1 @@
+"""Arguments, settings and job files, checked before any request."""

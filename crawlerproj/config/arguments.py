@@ -1,0 +1,135 @@
+"""The arguments of the `urls` spider: what to crawl."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from crawlerproj.config import values as v
+from crawlerproj.config.extract import Extractor
+from crawlerproj.config.options import OPTIONS
+from crawlerproj.core.exits import BadUse
+from crawlerproj.core.urls import Address, mask_password, parse_line, trim
+from crawlerproj.items import OPTIONAL_FIELDS
+
+SOURCES = ("file", "url", "sitemap")
+
+
+class Shard(NamedTuple):
+    number: int
+    of: int
+
+
+@dataclass(frozen=True)
+class Arguments:
+    file: str | None = None
+    url: str | None = None
+    sitemap: str | None = None
+    column: str | None = None
+    sheet: str | None = None
+    follow: str = "none"
+    external: str = "skip"
+    assets: bool = False
+    anchors: bool = False
+    exclude: re.Pattern[str] | None = None
+    render: str = "never"
+    fields: tuple[str, ...] = ()
+    shard: Shard | None = None
+    job: str | None = None
+    extract: Mapping[str, Extractor] = field(default_factory=dict)  # from a job file alone
+
+    @property
+    def reads_links(self) -> bool:
+        return self.follow != "none" or self.external == "check" or self.assets or self.anchors
+
+    @property
+    def label(self) -> str:
+        """What a person would call this crawl."""
+        if named := self.job or self.file:
+            return "standard input" if named == "-" else Path(named).name
+        return mask_password(self.url or self.sitemap or "")
+
+    def excludes(self, url: str) -> bool:
+        return self.exclude is not None and self.exclude.search(url) is not None
+
+
+def _name_or_number(value: Any) -> str | None:
+    return str(value) if type(value) is int else v.text(value)
+
+
+def _pattern(value: Any) -> re.Pattern[str] | None:
+    try:
+        return re.compile(value) if v.text(value) else None
+    except re.error as error:
+        raise ValueError(f"a regular expression ({error})") from None
+
+
+def _sitemap(value: Any) -> str:
+    if not isinstance(parse_line(trim(str(value))), Address):
+        raise ValueError("a URL (a sitemap on disk goes in file)")
+    return trim(value)
+
+
+def _fields(value: Any) -> tuple[str, ...]:
+    names = v.listed(value)
+    for name in names:
+        is_header = name.startswith("header:") and v.is_header_name(name.removeprefix("header:"))
+        if name not in OPTIONAL_FIELDS and not is_header:
+            raise ValueError(f"some of {', '.join(OPTIONAL_FIELDS)} and header:NAME")
+    return tuple(dict.fromkeys(names))
+
+
+def _shard(value: Any) -> Shard:
+    parts = re.fullmatch(r"\s*([0-9]+)\s*/\s*([0-9]+)\s*", str(value))
+    if not parts or int(parts[1]) >= int(parts[2]):
+        raise ValueError("i/n, with i from 0 to n-1")
+    return Shard(int(parts[1]), int(parts[2]))
+
+
+ARGUMENTS: dict[str, tuple[v.Parser, str]] = {
+    "file": (v.text, "The list; - is standard input"),
+    "url": (v.text, "One URL instead of a list"),
+    "sitemap": (_sitemap, "URL of a sitemap, sitemap index or robots.txt to take the list from"),
+    "column": (_name_or_number, "The column with the URLs, by name or number from 1"),
+    "sheet": (_name_or_number, "The sheet of a workbook, by name or number from 1"),
+    "follow": (v.one_of("none", "path", "site", "domain"), "none, path, site or domain"),
+    "external": (v.one_of("skip", "check"), "Links that leave that scope: skip or check"),
+    "assets": (v.flag, "1 also checks images, scripts and styles"),
+    "anchors": (v.flag, "1 also checks that each #fragment exists"),
+    "exclude": (_pattern, "A regular expression: matching URLs are never requested"),
+    "render": (v.one_of("never", "auto", "always"), "Use a browser: never, auto or always"),
+    "fields": (_fields, f"More columns: {', '.join(OPTIONAL_FIELDS)}, header:NAME"),
+    "shard": (_shard, "i/n, from 0: only the hosts of that share"),
+    "job": (v.text, "A job file: a path, or a name under spiders_config/"),
+}
+
+
+def parse_argument(name: str, value: Any, where: str = "") -> Any:
+    if name not in ARGUMENTS:
+        hint = v.did_you_mean(name.lower(), ARGUMENTS)
+        if name.upper() in OPTIONS:
+            hint = f" {name.upper()} is a setting: give it with -s."
+        raise BadUse(f"{where}There is no argument {name}.{hint}")
+    try:
+        return ARGUMENTS[name][0](value)
+    except ValueError as expected:
+        shown = mask_password(value) if isinstance(value, str) else value
+        raise BadUse(f"{where}{name} must be {expected}, not {shown!r}.") from None
+
+
+def combine(typed: Mapping[str, Any], from_job: Mapping[str, Any]) -> Arguments:
+    """The command line wins, and its choice of a list replaces the job's."""
+    given = {name: parse_argument(name, value) for name, value in typed.items()}
+    if any(given.get(source) for source in SOURCES):
+        from_job = {name: value for name, value in from_job.items() if name not in SOURCES}
+    merged = {**from_job, **given}
+    sources = [source for source in SOURCES if merged.get(source)]
+    if not sources:
+        raise BadUse("Say what to crawl: -a file=urls.txt, -a url=URL or -a sitemap=URL.")
+    if len(sources) > 1:
+        raise BadUse(f"Give one of file, url and sitemap, not {' and '.join(sources)}.")
+    arguments = Arguments(**merged)
+    if clash := set(arguments.extract) & set(arguments.fields):
+        raise BadUse(f"{clash.pop()} is both in fields and in [extract]; rename the latter.")
+    return arguments

@@ -1,0 +1,48 @@
+"""DOWNLOAD_SLOTS: the limits and headers of single hosts."""
+
+from typing import Any
+
+from crawlerproj.config import values
+from crawlerproj.core.exits import BadUse
+from crawlerproj.core.urls import address_of
+
+_KEYS: dict[str, values.Parser] = {
+    "concurrency": values.whole(1),
+    "rate": values.number,
+    "delay": values.duration,
+    "jitter": values.number,
+    "randomize_delay": values.flag,
+    "headers": values.headers,
+}
+
+
+def parse_hosts(given: Any, where: str = "DOWNLOAD_SLOTS") -> dict[str, dict[str, Any]]:
+    hosts = {}
+    for name, options in values.table(given).items():
+        if not isinstance(options, dict):
+            raise BadUse(f"{where}: {name} must be a table, such as {{concurrency = 1}}.")
+        hosts[_host(name, where)] = {
+            key: _value(key, value, f"{where}: {name}") for key, value in options.items()
+        }
+    return hosts
+
+
+def _host(name: str, where: str) -> str:
+    if any(mark in name.rpartition("]")[2] for mark in "/:*@"):
+        raise BadUse(f"{where}: {name} must be one host name, without scheme, port or path.")
+    try:
+        return address_of(f"http://{name}/").host
+    except ValueError:
+        return name  # an ordinary spider's own download_slot
+
+
+def _value(key: str, value: Any, where: str) -> Any:
+    if key not in _KEYS:
+        hint = values.did_you_mean(key, _KEYS)
+        if isinstance(value, dict) and not hint:
+            hint = ' Put the host name in quotes: [hosts."example.org"].'
+        raise BadUse(f"{where} has the unknown key {key}.{hint}")
+    try:
+        return _KEYS[key](value)
+    except ValueError as expected:
+        raise BadUse(f"{where}: {key} must be {expected}.") from None

@@ -1,0 +1,160 @@
+"""Job files: arguments, feeds and settings in one TOML file."""
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scrapy.exceptions import UsageError
+from scrapy.settings import BaseSettings, Settings
+from scrapy.utils.conf import closest_scrapy_cfg, feed_process_params_from_cli
+
+from crawlerproj.config import values
+from crawlerproj.config.arguments import ARGUMENTS, parse_argument
+from crawlerproj.config.extract import parse_extract
+from crawlerproj.config.hosts import parse_hosts
+from crawlerproj.config.options import OPTIONS, check_name, parse_setting
+from crawlerproj.core.exits import BadUse
+
+FOLDER = "spiders_config"
+
+_TABLES = ("settings", "hosts", "extract")
+_KEYS = (*(name for name in ARGUMENTS if name != "job"), "feeds", *_TABLES)
+_PATH_SETTINGS = ("JOBDIR", "LINKS_FILE", "REPORT_FILE", "METRICS_FILE", "LOG_FILE")
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+_URI = re.compile(r"[a-z][a-z0-9+.-]*://|stdout:|-:")
+_PRIORITY = 35  # above the project and the spider, below the command line
+
+
+@dataclass
+class Job:
+    arguments: dict[str, Any] = field(default_factory=dict)
+    secrets: set[str] = field(default_factory=set)  # what came from the environment
+
+
+def load_job(name: str, settings: Settings) -> Job:
+    """Puts the file's settings into `settings`, and returns the rest."""
+    path, job = _find(name), Job()
+    where = f"{path}: "
+    try:
+        content = _expand(_read(path), job.secrets, where)
+        _check_shape(content, where)
+        _apply_settings(content, settings, path.parent.absolute(), where)
+        for key in content.keys() & ARGUMENTS.keys():
+            job.arguments[key] = parse_argument(key, content[key], where)
+        job.arguments["extract"] = parse_extract(content.get("extract", {}), where)
+    except BadUse as error:
+        message = str(error)
+        for secret in job.secrets:
+            message = message.replace(repr(secret)[1:-1], "***").replace(secret, "***")
+        raise BadUse(message) from None
+    if job.arguments.get("file") not in (None, "-"):
+        job.arguments["file"] = _beside(path.parent, job.arguments["file"])
+    return job
+
+
+def _find(name: str) -> Path:
+    given = Path(name).expanduser()
+    if given.is_file():
+        return given
+    project = Path(closest_scrapy_cfg()).parent
+    folders = [root / FOLDER for root in (Path(), project, Path(__file__).parents[2])]
+    for folder in folders:
+        for path in (folder / f"{name}.toml", folder / name):
+            if path.is_file():
+                return path
+    known = {path.stem for folder in folders for path in folder.glob("*.toml")}
+    hint = values.did_you_mean(name, known)
+    raise BadUse(f"There is no job file {name}, as a path or in {FOLDER}/.{hint}")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
+        return tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
+    except OSError as error:
+        raise BadUse(f"{path} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise BadUse(f"{path} is not valid TOML: {error}.") from None
+
+
+def _expand(value: Any, secrets: set[str], where: str) -> Any:
+    def substitute(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[0][1:]
+        if not (secret := os.environ.get(match[2])):
+            raise BadUse(f"{where}The environment variable {match[2]} is not set.")
+        secrets.add(secret)
+        return secret
+
+    if isinstance(value, dict):
+        return {key: _expand(inner, secrets, where) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_expand(inner, secrets, where) for inner in value]
+    return _VARIABLE.sub(substitute, value) if isinstance(value, str) else value
+
+
+def _check_shape(content: dict[str, Any], where: str) -> None:
+    for key, value in content.items():
+        if key not in _KEYS:
+            hint = values.did_you_mean(key.lower(), _KEYS)
+            if key.upper() in OPTIONS:
+                hint = f" {key.upper()} belongs under [settings]."
+            raise BadUse(f"{where}There is no key {key}.{hint}")
+        if key in _TABLES and not isinstance(value, dict):
+            raise BadUse(f"{where}{key} must be a table: [{key}].")
+    for key in content.get("settings", {}):
+        if key in _KEYS:
+            raise BadUse(f"{where}{key} belongs at the top of the file, above [settings].")
+        check_name(key, where)
+
+
+def _apply_settings(content: dict[str, Any], settings: Settings, folder: Path, where: str) -> None:
+    given = dict(content.get("settings", {}))
+    for name in given.keys() & OPTIONS.keys():
+        given[name] = parse_setting(name, given[name], where)
+    for name in _PATH_SETTINGS:
+        if given.get(name):
+            given[name] = _beside(folder, str(given[name]))
+    hosts = given.pop("DOWNLOAD_SLOTS", {}) | parse_hosts(content.get("hosts", {}), f"{where}hosts")
+    feeds = _feeds(content.get("feeds", []), settings, where)
+    try:
+        feeds |= values.table(given.pop("FEEDS", {}))
+    except ValueError as expected:
+        raise BadUse(f"{where}FEEDS must be {expected}.") from None
+    if feeds and not _is_typed(settings, "FEEDS"):
+        given["FEEDS"] = {
+            uri if _URI.match(uri) else _beside(folder, uri): options
+            for uri, options in feeds.items()
+        }
+    typed_hosts = parse_setting("DOWNLOAD_SLOTS", settings["DOWNLOAD_SLOTS"])
+    is_typed = _is_typed(settings, "DOWNLOAD_SLOTS")
+    for host, own in hosts.items():
+        other = typed_hosts.get(host, {})
+        typed_hosts[host] = own | other if is_typed else other | own
+    settings.set("DOWNLOAD_SLOTS", typed_hosts, "cmdline")
+    settings.setdict(given, _PRIORITY)
+
+
+def _feeds(given: Any, settings: Settings, where: str) -> dict[str, dict[str, Any]]:
+    uris = [given] if isinstance(given, str) else given
+    if not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
+        raise BadUse(f'{where}feeds must be a list of files, such as ["out.csv"].')
+    bare = BaseSettings(
+        {name: settings[name] for name in ("FEED_EXPORTERS", "FEED_EXPORTERS_BASE")}
+    )
+    try:
+        return feed_process_params_from_cli(bare, [], overwrite_output=uris)
+    except UsageError as error:
+        raise BadUse(f"{where}feeds: {error}") from None
+
+
+def _is_typed(settings: BaseSettings, name: str) -> bool:
+    return (settings.getpriority(name) or 0) > _PRIORITY
+
+
+def _beside(folder: Path, path: str) -> str:
+    return str(folder / Path(path).expanduser())

@@ -1,0 +1,145 @@
+"""Every setting that the crawler reads: its parser, its meaning and, if it is ours, its default."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from scrapy.settings import BaseSettings, default_settings
+from scrapy.utils.misc import load_object
+
+from crawlerproj.config import values as v
+from crawlerproj.config.hosts import parse_hosts
+from crawlerproj.core.exits import BadUse
+from crawlerproj.core.tally import parse_fail_on
+
+SCRAPYS = object()  # the default is Scrapy's, or that of settings.py
+
+
+class Option(NamedTuple):
+    parse: v.Parser
+    meaning: str
+    default: Any = SCRAPYS
+
+
+def _processes(value: Any) -> int:
+    if str(value).strip().lower() == "auto":
+        usable = getattr(os, "sched_getaffinity", None)
+        return len(usable(0)) if usable else os.cpu_count() or 1
+    try:
+        return int(v.whole(1)(value))
+    except ValueError:
+        raise ValueError("auto or a whole number from 1") from None
+
+
+def _log_level(value: Any) -> Any:
+    names = v.one_of("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+    return value if isinstance(value, int) else names(value)
+
+
+OPTIONS = {
+    "CONCURRENT_REQUESTS": Option(v.whole(0), "Requests open at once, in all"),
+    "CONCURRENT_REQUESTS_PER_DOMAIN": Option(v.whole(1), "Requests open at once on one host"),
+    "DOWNLOAD_SLOTS": Option(parse_hosts, "Limits and headers by host"),
+    "DOWNLOAD_DELAY": Option(v.duration, "Least time between requests to one host"),
+    "DOWNLOAD_DELAY_JITTER": Option(v.number, "Share by which that time varies"),
+    "AUTOTHROTTLE_ENABLED": Option(v.flag, "Paces each host by its latency and its refusals"),
+    "AUTOTHROTTLE_START_DELAY": Option(v.duration, "Delay until a host's latency is known"),
+    "AUTOTHROTTLE_MAX_DELAY": Option(v.duration, "Longest delay that AutoThrottle sets"),
+    "AUTOTHROTTLE_TARGET_CONCURRENCY": Option(v.positive(v.number), "Mean load on one host"),
+    "RATE_LIMIT": Option(v.number, "Requests a second, in all; 0 is off", 0),
+    "RATE_LIMIT_BURST": Option(v.whole(1), "Size of that token bucket", 1),
+    "RATE_LIMIT_PER_HOST": Option(v.number, "Requests a second to one host; 0 is off", 0),
+    "RETRY_ENABLED": Option(v.flag, "Retries passing faults"),
+    "RETRY_TIMES": Option(v.whole(0), "Retries of one URL, and probes of a dead host"),
+    "RETRY_HTTP_CODES": Option(v.statuses, "Statuses that are retried"),
+    "RETRY_BACKOFF_BASE": Option(v.duration, "Least wait before the first retry", 1),
+    "RETRY_BACKOFF_MAX": Option(v.duration, "Longest wait before a retry", 60),
+    "RETRY_AFTER_MAX": Option(v.duration, "Longest Retry-After or Crawl-delay obeyed", 300),
+    "REDIRECT_ENABLED": Option(v.flag, "Follows redirects"),
+    "REDIRECT_MAX_TIMES": Option(v.whole(0), "Most hops for one URL"),
+    "DOWNLOAD_TIMEOUT": Option(v.positive(v.duration), "One request, to its last byte"),
+    "DOWNLOAD_MAXSIZE": Option(v.whole(0), "Decoded bytes read of one body; 0 is no limit"),
+    "DOWNLOAD_VERIFY_CERTIFICATES": Option(v.flag, "Checks TLS certificates"),
+    "USER_AGENT": Option(v.header_value, "Sent with every request"),
+    "DEFAULT_REQUEST_HEADERS": Option(v.headers, "Sent with every request"),
+    "ROBOTSTXT_OBEY": Option(v.flag, "Obeys robots.txt, Crawl-delay and meta nofollow"),
+    "BLOCKED_NETWORKS": Option(v.networks, "CIDRs that are never contacted", []),
+    "ALLOW_PRIVATE_REDIRECTS": Option(v.flag, "Lets public pages lead to private ones", False),
+    "CLOSESPIDER_TIMEOUT": Option(v.duration, "The deadline of the whole run; 0 is off"),
+    "CLOSESPIDER_ERRORCOUNT": Option(v.whole(0), "Stops at this many failed URLs"),
+    "CLOSESPIDER_PAGECOUNT": Option(v.whole(0), "Stops at this many responses"),
+    "CLOSESPIDER_ITEMCOUNT": Option(v.whole(0), "Stops at this many settled URLs"),
+    "DEPTH_LIMIT": Option(v.whole(0), "Links followed from a seed; 0 is off"),
+    "TRAP_MAX_DEPTH": Option(v.whole(0), "The same when DEPTH_LIMIT is off", 500),
+    "TRAP_MAX_QUERIES": Option(v.whole(0), "Query strings followed for one path", 2000),
+    "URLLENGTH_LIMIT": Option(v.whole(0), "Longest link that is followed"),
+    "QUEUE_SIZE": Option(v.whole(1), "Bound on each queue in memory", 1000),
+    "JOBDIR": Option(v.text, "Folder for resuming, locking and comparing"),
+    "RESUME_MAX_AGE": Option(v.duration, "How long an unfinished run is resumed", "12h"),
+    "CONDITIONAL_REQUESTS": Option(v.flag, "Sends ETag and Last-Modified back", True),
+    "ACCEPT_STATUS": Option(v.statuses, "More final statuses that are ok", []),
+    "FAIL_ON": Option(parse_fail_on, "When to exit 3: all, never, any, new, 10 or 5%", "all"),
+    "DRY_RUN": Option(v.flag, "Reads the list and sends nothing", False),
+    "LINKS_FILE": Option(v.text, "CSV of broken links", None),
+    "REPORT_FILE": Option(v.text, "One HTML page about the run", None),
+    "METRICS_FILE": Option(v.text, "Prometheus text file", None),
+    "RENDER_BROWSER": Option(v.text, "Path or name of Chromium or Chrome", None),
+    "RENDER_MAX_PAGES": Option(v.whole(1), "Pages open in the browser at once", 4),
+    "RENDER_WAIT_FOR": Option(v.text, "CSS selector that a rendered page must show", None),
+    "RENDER_MEDIA": Option(v.flag, "Loads images, media and fonts when rendering", False),
+    "PROCESSES": Option(_processes, "Local processes that fetch, or auto", 1),
+    "CLUSTER": Option(v.text, "Address of a Dask scheduler", None),
+    "LOG_LEVEL": Option(_log_level, "ERROR for cron, INFO for Scrapy's own log"),
+}
+OWN_DEFAULTS = {name: o.default for name, o in OPTIONS.items() if o.default is not SCRAPYS}
+SCRAPY_NAMES = frozenset(name for name in dir(default_settings) if name.isupper())
+
+_SECRETIVE = {"DEFAULT_REQUEST_HEADERS", "DOWNLOAD_SLOTS"}  # their values are never repeated
+_COMPONENTS = ("ITEM_PIPELINES", "DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES", "EXTENSIONS")
+# Settings of users' own components are unknown to us too, so only a near miss is refused.
+_NEAR_MISS = 0.85
+
+
+def parse_setting(name: str, value: Any, where: str = "") -> Any:
+    try:
+        return OPTIONS[name].parse(value)
+    except ValueError as expected:
+        shown = "" if name in _SECRETIVE else f", not {value!r}"
+        raise BadUse(f"{where}{name} must be {expected}{shown}.") from None
+
+
+def check_name(name: str, where: str = "") -> None:
+    if name in OPTIONS or name in SCRAPY_NAMES:
+        return
+    hint = v.did_you_mean(name.upper(), OPTIONS, _NEAR_MISS)
+    longer = [known for known in OPTIONS if known.startswith(f"{name.upper()}_")]
+    if not hint and len(longer) == 1:
+        hint = f" Did you mean {longer[0]}?"
+    if hint:
+        raise BadUse(f"{where}There is no setting {name}.{hint}")
+
+
+def normalise(settings: BaseSettings) -> None:
+    """Adds our defaults, and replaces what was typed (`15m`, `yes`) by what Scrapy can read."""
+    settings.setdict(OWN_DEFAULTS, "default")
+    for name in OPTIONS:
+        priority, given = settings.getpriority(name) or 0, settings[name]
+        value = parse_setting(name, given)
+        if isinstance(given, BaseSettings):
+            given.clear()
+        settings.set(name, value, priority)
+
+
+def check_typed(settings: BaseSettings) -> None:
+    """Refuses misspelt names on the command line, and components that cannot be loaded."""
+    for name in settings:
+        if isinstance(name, str) and (settings.getpriority(name) or 0) >= 40:
+            check_name(name)
+    for name in _COMPONENTS:
+        components: Mapping[Any, Any] = settings.getdict(name)
+        for path, order in components.items():
+            try:
+                if order is not None:
+                    load_object(path)
+            except (ImportError, NameError, ValueError) as error:
+                raise BadUse(f"{name}: {path} cannot be loaded: {error}.") from None
