@@ -1,0 +1,78 @@
+"""From a trip's final response to its visit."""
+
+from scrapy.http import Response
+from scrapy.settings import BaseSettings
+
+from crawlerproj.config.arguments import Arguments
+from crawlerproj.core.networks import is_public, parse_ip
+from crawlerproj.core.statuses import status_fault
+from crawlerproj.core.trip import Trip, Validators
+from crawlerproj.core.urls import endpoint
+from crawlerproj.items import Visit, new_item
+from crawlerproj.pages.extraction import extract
+from crawlerproj.pages.fields import FROM_OUTLINE, fields_of
+from crawlerproj.pages.links import anchors_of, links_of
+from crawlerproj.pages.outline import Outline, outline_of
+from crawlerproj.pages.text import content_type, header, is_html
+from crawlerproj.pages.title import title_of
+
+
+def came_from_public(response: Response, trip: Trip) -> bool:
+    """Behind a proxy the address is unknown, and a name counts as public."""
+    if response.ip_address:
+        return is_public(response.ip_address)
+    name = endpoint(trip.origin)[0]
+    address = parse_ip(name)
+    return is_public(address) if address else name.rpartition(".")[2] != "localhost"
+
+
+class Inspector:
+    def __init__(self, arguments: Arguments, settings: BaseSettings) -> None:
+        self._arguments, self._reads_links = arguments, arguments.reads_links
+        self._accepted = frozenset(settings["ACCEPT_STATUS"])
+        self._obeys_robots = settings["ROBOTSTXT_OBEY"]
+        self._keeps_validators = bool(settings["JOBDIR"]) and settings["CONDITIONAL_REQUESTS"]
+        self._fields_need_outline = not FROM_OUTLINE.isdisjoint(arguments.fields)
+
+    def inspect(self, trip: Trip, response: Response) -> Visit:
+        arguments, status = self._arguments, response.status
+        trip.tried, trip.status = True, status
+        is_success = 200 <= status < 300
+        not_modified = status == 304 and bool(trip.validators and trip.validators.url == trip.url)
+        is_ok = is_success or not_modified or status in self._accepted
+        item = new_item(trip, None if is_ok else trip.fault or status_fault(status))
+        is_page = is_html(response)
+        item["content_type"] = content_type(response)
+        item["bytes"], item["truncated"] = len(response.body), "truncated" in response.flags
+        item["title"] = title_of(response) if is_page else None
+        visit = Visit(trip.id, item["url"], item, trip.refusals, not_modified=not_modified)
+
+        is_searched = self._reads_links and is_success and (arguments.anchors or not trip.external)
+        needs_outline = is_page and (is_searched or self._fields_need_outline)
+        outline = outline_of(response) if needs_outline else None
+        if arguments.render != "never":
+            item["rendered"] = "rendered" in response.flags
+        if arguments.fields:
+            item |= fields_of(response, outline, arguments.fields)
+        if arguments.extract:
+            item |= extract(response, arguments.extract)
+        if is_searched:
+            self._search(visit, trip, response, outline)
+        if self._keeps_validators and status == 200 and not item.get("rendered"):
+            etag, date = header(response, b"Etag"), header(response, b"Last-Modified")
+            visit.validators = Validators(trip.url, etag, date) if etag or date else None
+        return visit
+
+    def _search(
+        self, visit: Visit, trip: Trip, response: Response, outline: Outline | None
+    ) -> None:
+        arguments = self._arguments
+        visit.is_public = came_from_public(response, trip)
+        if not trip.external:
+            visit.links = []
+        if outline is None:
+            return
+        if arguments.anchors and not visit.item["truncated"]:
+            visit.anchors = anchors_of(outline)
+        if not trip.external and not (self._obeys_robots and outline.robots & {"nofollow", "none"}):
+            visit.links = links_of(outline, trip.url, arguments.assets, arguments.anchors)

@@ -1,0 +1,71 @@
+"""A page's references, resolved as a browser resolves them."""
+
+import re
+from contextlib import suppress
+from urllib.parse import quote, unquote
+
+from ada_url import join_url
+
+from crawlerproj.core.urls import MAX_LINE, mask_password, split
+from crawlerproj.items import Link
+from crawlerproj.pages.outline import Outline
+from crawlerproj.pages.text import one_line
+
+_LABEL = 200
+_OTHER_SCHEME = re.compile(r"[\x00- ]*(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
+_PRINTABLE = "".join(map(chr, range(0x21, 0x7F)))
+
+
+def base_of(outline: Outline, url: str) -> str:
+    with suppress(ValueError):
+        if outline.base and (base := join_url(url, outline.base)).startswith(("http:", "https:")):
+            return base
+    return url
+
+
+def links_of(outline: Outline, url: str, assets: bool, fragments: bool) -> list[Link]:
+    base = base_of(outline, url)
+    targets: dict[str, tuple[str, bool] | None] = {}
+    links: dict[tuple[str, str], Link] = {}
+    for href, is_asset, label in outline.references:
+        if is_asset and not assets:
+            continue
+        place, _, fragment = href.partition("#")
+        if place not in targets:
+            targets[place] = _target(base, place, bool(fragment), outline.encoding)
+        if not (target := targets[place]):
+            continue
+        key = target[0], _anchor(fragment) if fragments and not is_asset else ""
+        known = links.get(key)
+        text = (known and known.text) or one_line("".join(label), _LABEL)
+        links[key] = Link(*target, key[1], is_asset, text, known.times + 1 if known else 1)
+    return list(links.values())
+
+
+def anchors_of(outline: Outline) -> list[str]:
+    """Both spellings, since a link's fragment is stored decoded."""
+    return list(outline.anchors | set(map(unquote, outline.anchors)))
+
+
+def _target(base: str, place: str, has_fragment: bool, encoding: str) -> tuple[str, bool] | None:
+    if _OTHER_SCHEME.match(place):
+        return None
+    reference = place + "#" if has_fragment else place  # a space before # is not trailing
+    path, mark, query = reference.partition("?")
+    if not query.isascii() and not encoding.startswith("utf"):
+        reference = path + mark + quote(query.strip(), _PRINTABLE, encoding, "xmlcharrefreplace")
+    try:
+        resolved = join_url(base, reference)
+        if not resolved.startswith(("http:", "https:")):
+            return None
+        if len(resolved) <= MAX_LINE:
+            return split(resolved).url, True
+    except ValueError:
+        pass
+    return mask_password(one_line(place, 2000)), False
+
+
+def _anchor(fragment: str) -> str:
+    """Empty for fragments that name no element: the top, a script's route, a text search."""
+    name = unquote(fragment.strip().partition(":~:")[0])
+    return "" if name.lower() == "top" or name.startswith(("!", "/")) else name

@@ -1,0 +1,125 @@
+"""Every use of Scrapy's private parts. tests/test_scrapy_internals.py pins what they rely on."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any
+
+from pydispatch import dispatcher
+from scrapy.crawler import Crawler
+from scrapy.statscollectors import MemoryStatsCollector
+from scrapy.utils.asyncgen import as_async_generator
+from twisted.python.failure import Failure
+
+_Step = Callable[..., Coroutine[Any, Any, None]]
+
+
+def wake_engine(crawler: Crawler) -> None:
+    """Left alone, the engine asks an idle scheduler again only every five seconds."""
+    slot = crawler.engine._slot
+    if slot and slot.closing is None:
+        slot.nextcall.schedule()
+
+
+def is_engine_busy(crawler: Crawler) -> bool:
+    slot = crawler.engine._slot
+    return bool(slot and slot.inprogress)
+
+
+def is_scraper_full(crawler: Crawler) -> bool:
+    slot = crawler.engine.scraper.slot
+    return bool(slot and slot.needs_backout())
+
+
+def has_receivers(crawler: Crawler, *signals: object) -> bool:
+    connected = dispatcher.connections.get(id(crawler), {})
+    return any(map(connected.get, signals))
+
+
+def before_close(crawler: Crawler, prepare: Callable[[str], Awaitable[None]]) -> None:
+    """Runs `prepare` whoever closes the spider: no signal says that it is closing."""
+    engine: Any = crawler.engine
+    close = engine.close_spider_async
+    closing: list[asyncio.Task[None]] = []
+
+    async def prepare_and_close(reason: str) -> None:
+        await prepare(reason)
+        await close(reason=reason)
+
+    async def close_once(*, reason: str = "cancelled") -> None:
+        if not closing:
+            closing.append(asyncio.create_task(prepare_and_close(reason)))
+        await asyncio.shield(closing[0])
+
+    engine.close_spider_async = close_once
+
+
+def keep_suffix_list_offline() -> None:
+    """The cookie middleware would download the public suffix list on its first cookie."""
+    cookies: Any = sys.modules.get("scrapy.downloadermiddlewares.cookies")
+    if cookies:
+        cookies._split_domain = cookies.TLDExtract(
+            suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True
+        )
+
+
+class Scraping:
+    """The tasks that are in callbacks and pipelines, which the engine would wait for for ever."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.tasks: set[asyncio.Task[Any]] = set()
+        self._crawler = crawler
+        self._scraper: Any = crawler.engine.scraper
+        self._is_cancelling = False
+        scraper = self._scraper
+        scraper._scrape = self._tracked(scraper._scrape)
+        scraper.start_itemproc_async = self._tracked(scraper.start_itemproc_async)
+        if scraper.concurrent_items == 1:
+            scraper.handle_spider_output_async = self._handle_output
+
+    def start_item(self, item: Any) -> None:
+        """Sends an item that has no response through the pipelines."""
+        task = asyncio.create_task(self._scraper.start_itemproc_async(item, response=None))
+        self.tasks.add(task)
+        task.add_done_callback(self._item_done)
+
+    def cancel(self) -> None:
+        self._is_cancelling = True
+        for task in self.tasks:
+            task.cancel()
+
+    def _item_done(self, task: asyncio.Task[Any]) -> None:
+        self.tasks.discard(task)
+        wake_engine(self._crawler)
+
+    def _tracked(self, step: _Step) -> _Step:
+        async def run(*args: Any, **kwargs: Any) -> None:
+            task = asyncio.current_task()
+            if task is None or task in self.tasks:
+                return await step(*args, **kwargs)
+            self.tasks.add(task)
+            try:
+                await step(*args, **kwargs)
+            except asyncio.CancelledError:
+                if not self._is_cancelling:
+                    raise
+                task.uncancel()  # the scraper must still do its bookkeeping
+            finally:
+                self.tasks.discard(task)
+
+        return run
+
+    async def _handle_output(self, result: Any, request: Any, response: Any) -> None:
+        """Scrapy's own makes a queue and two tasks even for one item at a time."""
+        outputs = result if isinstance(result, AsyncIterator) else as_async_generator(result)
+        try:
+            async for output in outputs:
+                await self._scraper._process_spidermw_output_async(output, response)
+        except Exception:
+            self._scraper.handle_spider_error(Failure(), request, response)
+
+
+class QuickStats(MemoryStatsCollector):
+    """Without the wrapper that looks for a deprecated argument on every call."""
+
+    __getattribute__ = object.__getattribute__
