@@ -1,0 +1,1 @@
+"""Readers for lists as people save them."""

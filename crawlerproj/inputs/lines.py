@@ -1,0 +1,36 @@
+"""Text, a line at a time, with no line held beyond a limit."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from crawlerproj.core.urls import MAX_LINE, trim
+from crawlerproj.inputs.columns import is_url_name
+from crawlerproj.inputs.listing import Entry
+
+# Far above any URL, so that a table can carry whole pages in its other columns.
+MAX_RECORD = 16 << 20
+
+_SKIPPED_AT_ONCE = 1 << 16
+
+
+def read_lines(text: IO[str], limit: int) -> Iterator[str]:
+    """A line longer than `limit` is cut, and comes with no line ending."""
+    while line := text.readline(limit + 3):
+        rest = line if len(line) > limit + 2 else "\n"
+        while rest and rest[-1] != "\n":
+            rest = text.readline(_SKIPPED_AT_ONCE)
+        yield line
+
+
+def text_entries(text: IO[str]) -> Iterator[Entry]:
+    """One URL a line. A first line such as `URL` is a header."""
+    is_first = True
+    for number, line in enumerate(read_lines(text, MAX_LINE), 1):
+        entry = line if len(line) > MAX_LINE + 2 and line.strip() else trim(line).rstrip("\x1a")
+        if not entry or entry[0] == "#":
+            continue
+        if is_first:
+            is_first = False
+            if is_url_name(entry.strip("\"'")):
+                continue
+        yield Entry(number, entry)

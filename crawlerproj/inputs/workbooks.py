@@ -1,0 +1,116 @@
+"""xlsx, xls and ods.
+
+calamine holds a whole sheet in memory, and aborts when a stray cell far away makes that too large.
+So it runs in a process of its own with a memory limit, and this one stays flat. The reader prints
+the sheets, then answers each request with JSON rows and an empty line.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from crawlerproj.config.values import did_you_mean
+from crawlerproj.core.exits import BadUse
+from crawlerproj.inputs.columns import NoUrlColumn, find_layout
+from crawlerproj.inputs.listing import Listing
+from crawlerproj.inputs.tables import SAMPLE_ROWS, table_listing
+
+MAX_MEMORY = 1536 << 20
+
+
+def workbook_listing(
+    name: str, file: IO[bytes], column: str | None, sheet: str | None, resources: ExitStack
+) -> Listing:
+    reader = _Reader(name, file, resources)
+    sheets: dict[str, bool] = dict(reader.receive())
+    visible = [title for title, is_visible in sheets.items() if is_visible]
+    if sheet:
+        title = _named_sheet(name, sheet, list(sheets))
+    else:
+        title = visible[0] if len(visible) == 1 else _find_sheet(name, reader, visible, column)
+    rows = reader.rows(title, is_sample=False)
+    sample = list(islice(rows, SAMPLE_ROWS))
+    if not sample:
+        raise BadUse(f'The sheet "{title}" of {name} is empty.')
+    layout = find_layout(sample, column, name)
+    return table_listing(name, f'the sheet "{title}"', chain(sample, rows), sample, layout)
+
+
+def _named_sheet(name: str, wanted: str, titles: list[str]) -> str:
+    for title in titles:
+        if title.lower() == wanted.lower():
+            return title
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(titles):
+        return titles[int(wanted) - 1]
+    listed, hint = ", ".join(titles), did_you_mean(wanted, titles)
+    raise BadUse(f"{name} has no sheet {wanted}. Its sheets are {listed}.{hint}")
+
+
+def _find_sheet(name: str, reader: "_Reader", titles: list[str], column: str | None) -> str:
+    with_urls = []
+    for title in titles:
+        if sample := list(reader.rows(title, is_sample=True)):
+            try:
+                find_layout(sample, column, name)
+            except NoUrlColumn:
+                continue
+            except BadUse:
+                pass  # several columns, which is said once the sheet is settled
+            with_urls.append(title)
+    if len(with_urls) > 1:
+        listed = ", ".join(f'"{title}"' for title in with_urls)
+        raise BadUse(f"{name} has URLs in several sheets: {listed}. Choose one with -a sheet=.")
+    if not with_urls:
+        wanted = f"a column {column}" if column else "a column of URLs"
+        raise BadUse(f"No sheet of {name} has {wanted}. Name one with -a sheet= and -a column=.")
+    return with_urls[0]
+
+
+class _Reader:
+    def __init__(self, name: str, file: IO[bytes], resources: ExitStack) -> None:
+        self._name, self._errors = name, resources.enter_context(TemporaryFile())
+        limits = map(str, (file.fileno(), MAX_MEMORY, SAMPLE_ROWS))
+        self._process = resources.enter_context(
+            subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    str(Path(__file__).with_name("workbook_reader.py")),
+                    *limits,
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                pass_fds=[file.fileno()],
+                start_new_session=True,  # after Ctrl-C the rest of the list must still be read
+                bufsize=1,
+                text=True,
+            )
+        )
+        resources.callback(self._process.kill)
+
+    def rows(self, title: str, is_sample: bool) -> Iterator[list[str]]:
+        with suppress(BrokenPipeError):
+            print(json.dumps([title, is_sample]), file=self._process.stdin)
+        while (row := self.receive()) is not None:
+            yield row
+
+    def receive(self) -> Any:
+        assert self._process.stdout
+        line = self._process.stdout.readline()
+        if line.endswith("\n"):
+            return json.loads(line) if line.strip() else None
+        self._process.wait()
+        self._errors.seek(0)
+        said = self._errors.read().decode(errors="replace").strip()
+        if "memory" in said.lower() or "capacity overflow" in said or not said:
+            reason = "it needs more than 1.5 GiB of memory; save the sheet as CSV"
+        else:
+            reason = said.splitlines()[-1].partition(": ")[2][:200]
+        raise BadUse(f"{self._name} cannot be read as a workbook: {reason}.")
