@@ -1,0 +1,1 @@
+"""Feeds, reports and what a person sees."""

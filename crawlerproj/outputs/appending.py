@@ -1,0 +1,125 @@
+"""Joins an old feed and this run's rows into one valid file.
+
+Each join returns where the new rows begin. A resumed run keeps only that much of the file, so its
+rows replace those that it appended when it was stopped.
+"""
+
+import codecs
+import csv
+import io
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from crawlerproj.core.exits import BadUse
+
+_CHUNK = 1 << 20
+_BLANK = b" \t\r\n"
+_DIALECT = ("delimiter", "quotechar", "quoting", "lineterminator", "escapechar", "dialect")
+
+
+def check_appendable(path: Path, options: dict[str, Any]) -> None:
+    if not path.is_file() or not path.stat().st_size:
+        return
+    kind = options["format"]
+    if kind == "xml" or (kind in ("csv", "json") and options.get("postprocessing")):
+        raise BadUse(f"Adding to {path} would not leave a valid file; use -O or JSON Lines.")
+    if kind == "json":
+        with path.open("rb") as file:
+            if _array_end(file, path.stat().st_size) is None:
+                raise BadUse(f"{path} is not a JSON array, so rows cannot be added; use -O.")
+
+
+def join(
+    old: IO[bytes], keep: int | None, new: IO[bytes], out: IO[bytes], options: dict[str, Any]
+) -> int:
+    size = old.seek(0, io.SEEK_END)
+    new.seek(0)
+    if options["format"] == "json":
+        return _join_arrays(old, _array_end(old, size) if keep is None else keep, new, out)
+    size = size if keep is None else keep
+    has_header = options["item_export_kwargs"].get("include_headers_line", True)
+    if options["format"] == "csv" and size and has_header:
+        old.seek(0)
+        header = new.readline()
+        if header != old.readline(len(header)) or b"\0" in header or header.count(b'"') % 2:
+            return _join_tables(old, size, new, out, options)
+    last = _copy(old, size, out)
+    is_lines = options["format"] in ("csv", "jsonl", "jsonlines", "jl")
+    if is_lines and last not in (b"", b"\n", b"\0") and not options.get("postprocessing"):
+        out.write(b"\n")
+    start = out.tell()
+    shutil.copyfileobj(new, out)
+    return start
+
+
+def _copy(source: IO[bytes], size: int, out: IO[bytes]) -> bytes:
+    """Returns the last byte."""
+    source.seek(0)
+    chunk = b""
+    while size > 0 and (chunk := source.read(min(size, _CHUNK))):
+        out.write(chunk)
+        size -= len(chunk)
+    return chunk[-1:]
+
+
+def _array_end(file: IO[bytes], size: int) -> int | None:
+    """Where the last element ends: 0 if there is none, None if this is no array."""
+    file.seek(0)
+    head = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip(_BLANK)
+    start = file.seek(max(size - 4096, 0))
+    tail = file.read().rstrip(_BLANK)
+    if not head and size <= 4096:
+        return 0
+    if not head.startswith(b"[") or not tail.endswith(b"]"):
+        return None
+    return 0 if head[1:].lstrip(_BLANK)[:1] == b"]" else start + len(tail[:-1].rstrip(_BLANK))
+
+
+def _join_arrays(old: IO[bytes], end: int | None, new: IO[bytes], out: IO[bytes]) -> int:
+    if end is None:
+        raise ValueError("it is no longer a JSON array")
+    if end:
+        _copy(old, end, out)
+        head = new.read(4096).partition(b"[")[2]
+        out.write(head if head.lstrip(_BLANK).startswith(b"]") else b"," + head)
+    shutil.copyfileobj(new, out)
+    return end
+
+
+def _join_tables(
+    old: IO[bytes], size: int, new: IO[bytes], out: IO[bytes], options: dict[str, Any]
+) -> int:
+    """The headers differ, so both tables are written again under all of their columns."""
+    encoding = options["encoding"] or "utf-8"
+    given = options["item_export_kwargs"]
+    dialect = {name: given[name] for name in _DIALECT if name in given}
+    csv.field_size_limit(1 << 30)
+    old_rows = csv.reader(_lines(old, size, encoding), **dialect)
+    new_rows = csv.reader(_lines(new, new.seek(0, io.SEEK_END), encoding), **dialect)
+    old_names, new_names = next(old_rows, []), next(new_rows, [])
+    names = old_names + [name for name in new_names if name not in old_names]
+    text = io.TextIOWrapper(out, encoding, "surrogateescape", newline="", write_through=True)
+    writer = csv.writer(text, **dialect)
+    writer.writerow(names)
+    writer.writerows(row + [""] * (len(names) - len(row)) for row in old_rows if row)
+    start = out.tell()
+    for row in new_rows:
+        cells = dict(zip(new_names, row, strict=False))
+        writer.writerow([cells.get(name, "") for name in names])
+    text.detach()
+    return start
+
+
+def _lines(file: IO[bytes], size: int, encoding: str) -> Iterator[str]:
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    decoder = codecs.getincrementaldecoder("utf-8-sig" if is_utf8 else encoding)("surrogateescape")
+    file.seek(0)
+    rest = ""
+    while size > 0 and (chunk := file.read(min(size, _CHUNK))):
+        size -= len(chunk)
+        *lines, rest = (rest + decoder.decode(chunk)).split("\n")
+        yield from (line + "\n" for line in lines)
+    if rest:
+        yield rest

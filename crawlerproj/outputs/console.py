@@ -1,0 +1,83 @@
+"""Standard error: notices, the progress bar and the summary."""
+
+import logging
+import os
+import sys
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from scrapy.settings import BaseSettings
+
+from crawlerproj.logs import hide, log_level
+from crawlerproj.outputs.escaping import defuse
+from crawlerproj.outputs.stdout import StandardOutput
+from crawlerproj.outputs.summary import Summary
+
+if TYPE_CHECKING:
+    from crawlerproj.outputs.progress import ProgressBar
+
+logger = logging.getLogger("crawlerproj")
+
+
+class Console:
+    def __init__(self, settings: BaseSettings, secrets: Collection[str] = ()) -> None:
+        level, self._secrets = log_level(settings), secrets
+        self._is_quiet = level >= logging.ERROR
+        self._has_log_file = bool(settings["LOG_FILE"])
+        self._log_is_shown = level <= logging.INFO and not self._has_log_file
+        self._wants_bar = os.isatty(2) and not self._is_quiet and not self._log_is_shown
+        self._bar: ProgressBar | None = None
+        self._output: StandardOutput | None = None
+
+    def share_terminal(self, output: StandardOutput) -> None:
+        self._output = output
+
+    def notice(self, message: str) -> None:
+        logger.info(defuse(message))
+        if not self._is_quiet and not self._log_is_shown:
+            self._print(message)
+
+    def show_progress(self, outcomes: Counter[str], total: int, is_total_known: bool) -> None:
+        if not self._wants_bar:
+            return
+        if self._bar is None:
+            from crawlerproj.outputs.progress import ProgressBar
+
+            self._bar = ProgressBar()
+            if self._output:
+                self._output.printer = self._bar.print_above
+        self._bar.update(outcomes, total, is_total_known)
+
+    def end_progress(self) -> None:
+        bar, self._bar, self._wants_bar = self._bar, None, False
+        if bar:
+            with suppress(OSError):
+                bar.close()
+
+    def conclude(self, summary: Summary) -> None:
+        lines = summary.lines()
+        if summary.reason:
+            lines.append(f"crawlerproj: {summary.reason}")
+        if self._has_log_file and lines:
+            logger.log(
+                logging.ERROR if summary.code else logging.INFO, "\n".join(map(defuse, lines))
+            )
+        if summary.code or not self._is_quiet:
+            for line in lines:
+                self._print(line)
+
+    def _print(self, line: str) -> None:
+        line = defuse(hide(line, self._secrets))
+        with suppress(OSError):  # the terminal has hung up
+            if self._bar:
+                self._bar.print_above(line + "\n")
+            else:
+                os.write(2, f"{line}\n".encode(sys.getfilesystemencoding(), "backslashreplace"))
+
+
+def restore_cursor() -> None:
+    if os.isatty(2):
+        with suppress(OSError):
+            os.write(2, b"\x1b[?25h\n")

@@ -1,0 +1,80 @@
+"""Scrapy's exporters with a short cut for our rows, which are plain and complete dicts."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import IO, Any
+
+from scrapy.exporters import (
+    BaseItemExporter,
+    CsvItemExporter,
+    JsonItemExporter,
+    JsonLinesItemExporter,
+)
+
+from crawlerproj.items import Row
+from crawlerproj.outputs.escaping import FORMULA_STARTS, as_cell, defuse
+
+
+class _PlainRows(BaseItemExporter):
+    def get_serialized_fields(
+        self, item: Any, default_value: Any = None, include_empty: bool | None = None
+    ) -> Iterable[tuple[str, Any]]:
+        fields = self.fields_to_export
+        if fields is None:
+            return item  # type: ignore[no-any-return]  # dict() takes a dict as it takes pairs
+        titles = fields.values() if isinstance(fields, Mapping) else fields
+        return zip(titles, map(item.get, fields), strict=True)
+
+
+class JsonExporter(_PlainRows, JsonItemExporter): ...
+
+
+class JsonLinesExporter(_PlainRows, JsonLinesItemExporter): ...
+
+
+class CsvExporter(CsvItemExporter):
+    def __init__(self, file: Any, **options: Any) -> None:
+        options.setdefault("errors", "backslashreplace")
+        super().__init__(file, **options)
+        self._separator = options.get("join_multivalued", ",")
+
+    def start_exporting(self) -> None:
+        fields = self.fields_to_export or ()
+        self._names = list(fields)
+        if self.include_headers_line:
+            titles = fields.values() if isinstance(fields, Mapping) else fields
+            self.csv_writer.writerow(map(as_cell, titles))
+
+    def export_item(self, item: Row) -> None:
+        cells = list(map(item.get, self._names))
+        for place, value in enumerate(cells):
+            kind = type(value)
+            if kind is str:
+                if value[:1] in FORMULA_STARTS:  # type: ignore[index]
+                    cells[place] = as_cell(value)  # type: ignore[arg-type]
+            elif kind is list or kind is dict:
+                cells[place] = as_cell(self._flatten(self._names[place], value)) if value else ""
+        self.csv_writer.writerow(cells)
+
+    def _flatten(self, name: str, value: Any) -> str:
+        if name == "redirect_chain" and all(isinstance(hop, dict) for hop in value):
+            return " -> ".join(f"{hop.get('status')} {hop.get('url')}" for hop in value)
+        if isinstance(value, list) and not any(isinstance(part, list | dict) for part in value):
+            return str(self._separator.join(map(str, value)))
+        return json.dumps(value, ensure_ascii=False)
+
+
+class LineExporter(BaseItemExporter):
+    """A line for a person to read, when no feed was asked for."""
+
+    def __init__(self, file: IO[bytes], **options: Any) -> None:
+        super().__init__(dont_fail=True, **options)
+        self._file = file
+
+    def export_item(self, item: Row) -> None:
+        line = f"{item['outcome']!s:<10} {item['status'] or '-':<3} {item['url']}"
+        if item["redirects"] or (item["error"] == "dry_run" and item["final_url"] != item["url"]):
+            line += f" -> {item['final_url']}"
+        if item["error"] and item["error"] not in ("dry_run", "http"):
+            line += f"  ({item['error']}: {item['detail']})"
+        self._file.write(defuse(line).encode(errors="backslashreplace") + b"\n")

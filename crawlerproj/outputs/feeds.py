@@ -1,0 +1,213 @@
+"""Scrapy's feeds (formats, storages, URI parameters, batches), fed with rows from the ledger."""
+
+import codecs
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from scrapy import Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+from scrapy.exporters import CsvItemExporter
+from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage, ItemFilter, apply_uri_params
+from scrapy.extensions.postprocessing import PostProcessingManager
+from scrapy.utils.conf import feed_complete_default_values_from_settings
+from scrapy.utils.defer import ensure_awaitable
+from scrapy.utils.misc import build_from_crawler, load_object
+from w3lib.url import file_uri_to_path
+
+from crawlerproj.config.values import table
+from crawlerproj.core.exits import BadUse
+from crawlerproj.core.urls import mask_password
+from crawlerproj.items import Row
+from crawlerproj.logs import log_level
+from crawlerproj.outputs.appending import check_appendable
+from crawlerproj.outputs.atomic import check_writable
+from crawlerproj.outputs.exporters import LineExporter
+from crawlerproj.outputs.stdout import StandardOutput
+from crawlerproj.outputs.storage import Appended, AtomicStorage
+
+_STDOUT = "stdout:"
+_LINES = "lines"
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://|(file|stdout):")
+
+
+def feeds_from(crawler: Crawler, spider: Spider, output: StandardOutput) -> list["Feed"]:
+    settings = crawler.settings
+    try:
+        given = {str(uri): table(options) for uri, options in table(settings["FEEDS"]).items()}
+    except ValueError:
+        raise BadUse('FEEDS must be a table such as {"out.csv": {"format": "csv"}}.') from None
+    has_other_output = any(settings[f"{name}_FILE"] for name in ("LINKS", "REPORT", "METRICS"))
+    if not given and not (has_other_output and log_level(settings) >= logging.ERROR):
+        given = {_STDOUT: {"format": _LINES, "batch_item_count": 0}}
+    return [Feed(crawler, spider, uri, options, output) for uri, options in given.items()]
+
+
+class Feed:
+    """Making one raises BadUse unless it can be written."""
+
+    def __init__(
+        self,
+        crawler: Crawler,
+        spider: Spider,
+        uri: str,
+        options: dict[str, Any],
+        output: StandardOutput,
+    ) -> None:
+        self._crawler, self._spider, self._output = crawler, spider, output
+        self._template = _STDOUT if uri == "-" else uri
+        self.name = mask_password(uri) if "://" in uri else uri
+        self.is_stream = self._template.startswith(_STDOUT)
+        self._time = datetime.now(UTC)
+        self._appended: Appended = {}
+        self._remember: Callable[[], None] = lambda: None
+        self._slot: FeedSlot | None = None
+        self._storing: list[tuple[FeedSlot, Awaitable[Any] | None]] = []
+        try:
+            self._options = feed_complete_default_values_from_settings(
+                options, crawler.settings, uri
+            )
+            self._check()
+        except (NotConfigured, ImportError, NameError, LookupError, TypeError, ValueError) as error:
+            reason = f"it has no parameter {error}" if type(error) is KeyError else error
+            raise BadUse(f"The feed {self.name} cannot be used: {reason}.") from None
+
+    def begin(
+        self,
+        columns: list[str],
+        appended: Appended | None = None,
+        remember: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._appended, self._remember = {} if appended is None else appended, remember
+        if issubclass(self._exporter, CsvItemExporter) and not self._options["fields"]:
+            self._options["fields"] = columns
+        self._open(1)
+
+    def write(self, row: Row) -> None:
+        slot = self._slot
+        assert slot
+        if self._filter and not self._filter.accepts(row):
+            return
+        if slot.itemcount == self._batch_size:
+            self.end()
+            slot = self._open(slot.batch_id + 1)
+        if not slot.itemcount:
+            slot.start_exporting()
+        assert slot.exporter
+        slot.exporter.export_item(row)
+        slot.itemcount += 1
+
+    def end(self) -> None:
+        slot = self._slot
+        assert slot
+        if not slot.itemcount:
+            if not slot.store_empty:
+                return
+            slot.start_exporting()
+        slot.finish_exporting()
+        file: Any = slot.file
+        if isinstance(file, PostProcessingManager):
+            file.close()
+            file = file.file
+        stored = slot.storage.store(file)
+        self._storing.append((slot, None if stored is None else ensure_awaitable(stored)))
+
+    async def stored(self) -> None:
+        for slot, storing in self._storing:
+            if storing:
+                await storing
+            self._count("success", slot)
+            await self._crawler.signals.send_catch_log_async(signals.feed_slot_closed, slot=slot)
+
+    def discard(self, has_failed: bool = False) -> None:
+        if self._slot and isinstance(self._slot.storage, AtomicStorage):
+            self._slot.storage.discard()
+        if self._slot and has_failed:
+            self._count("failed", self._slot)
+
+    def _count(self, outcome: str, slot: FeedSlot) -> None:
+        storage = FileFeedStorage if isinstance(slot.storage, AtomicStorage) else type(slot.storage)
+        with suppress(RuntimeError):  # `scrapy export` has no stats
+            self._crawler.stats.inc_value(f"feedexport/{outcome}_count/{storage.__name__}")
+
+    def _check(self) -> None:
+        options, settings = self._options, self._crawler.settings
+        formats = {_LINES: LineExporter, **settings.getwithbase("FEED_EXPORTERS")}
+        if not formats.get(options["format"]):
+            raise ValueError(f"the format {options['format']!r} is unknown")
+        self._exporter = load_object(formats[options["format"]])
+        codecs.lookup(options["encoding"] or "utf-8")
+        self._batch_size = int(options["batch_item_count"]) or None
+        if self._batch_size and not re.search(r"%\(batch_(id|time)\)", self._template):
+            raise ValueError("batches need %(batch_id)d or %(batch_time)s in the name")
+        has_filter = "item_filter" in options or "item_classes" in options
+        self._filter = load_object(options.get("item_filter", ItemFilter))(options)
+        self._filter = self._filter if has_filter else None
+        for plugin in options.get("postprocessing", ()):
+            load_object(plugin)
+        uri = self._uri(1)
+        self.path = self._local_path(uri)
+        if self.path:
+            check_writable(self.path, "The feed")
+            if not options.get("overwrite"):
+                check_appendable(self.path, options)
+        else:
+            self._storage(uri)
+
+    def _uri(self, batch: int) -> str:
+        spider = self._spider
+        names = re.findall(r"%\(([^)]+)\)", self._template)
+        parameters = {name: getattr(spider, name) for name in names if hasattr(spider, name)}
+        parameters |= {
+            "name": spider.name,
+            "time": self._time.replace(microsecond=0).isoformat().replace(":", "-"),
+            "batch_time": datetime.now(UTC).isoformat().replace(":", "-"),
+            "batch_id": batch,
+        }
+        if function := self._options["uri_params"]:
+            parameters = load_object(function)(parameters, spider) or parameters
+        return apply_uri_params(self._template, parameters)
+
+    def _storage_class(self, uri: str) -> Any:
+        found = _SCHEME.match(uri)
+        scheme = (found[1] or found[2]) if found else ""
+        path = self._crawler.settings.getwithbase("FEED_STORAGES").get(scheme)
+        if not path:
+            raise ValueError(f"there is no storage for {scheme}://")
+        return load_object(path)
+
+    def _local_path(self, uri: str) -> Path | None:
+        if self._storage_class(uri) is not FileFeedStorage:
+            return None
+        return Path(file_uri_to_path(uri) if uri.startswith("file:") else uri).expanduser()
+
+    def _storage(self, uri: str) -> Any:
+        if self.is_stream:
+            return self._output
+        if path := self._local_path(uri):
+            return AtomicStorage(path, self._options, self._appended, self._remember)
+        kind = self._storage_class(uri)
+        return build_from_crawler(kind, self._crawler, uri, feed_options=self._options)
+
+    def _open(self, batch: int) -> FeedSlot:
+        uri, options, crawler = self._uri(batch), self._options, self._crawler
+        self._slot = FeedSlot(
+            storage=self._storage(uri),
+            uri=uri,
+            format=options["format"],
+            store_empty=options["store_empty"],
+            batch_id=batch,
+            uri_template=self._template,
+            filter=self._filter or ItemFilter(None),
+            feed_options=options,
+            spider=self._spider,
+            exporters={options["format"]: self._exporter},
+            settings=crawler.settings,
+            crawler=crawler,
+        )
+        return self._slot

@@ -1,0 +1,1 @@
+"""REPORT_FILE: one self-contained page about a run."""

@@ -1,0 +1,71 @@
+"""Standard output as a feed storage. Writes happen on a thread, so a full pipe blocks nothing."""
+
+import asyncio
+import io
+import os
+import select
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from threading import Thread
+from typing import IO
+
+from scrapy import Spider
+
+from crawlerproj.outputs.escaping import defuse
+
+_DESCRIPTOR = 1
+
+
+class _Pending(io.RawIOBase):
+    def __init__(self) -> None:
+        self.chunks: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        self.chunks.append(bytes(data))
+        return len(data)
+
+
+class StandardOutput:
+    def __init__(self) -> None:
+        self._pending = _Pending()
+        self.is_terminal = os.isatty(_DESCRIPTOR)
+        self.printer: Callable[[str], None] | None = None  # prints above a progress bar
+
+    def open(self, spider: Spider) -> IO[bytes]:
+        return self._pending  # type: ignore[return-value]
+
+    def store(self, file: IO[bytes]) -> None:
+        """Nothing to do: `send` takes what was written."""
+
+    def send(self) -> asyncio.Future[None]:
+        data, self._pending.chunks = b"".join(self._pending.chunks), []
+        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        Thread(target=self._write, args=(data, done), daemon=True).start()
+        return done
+
+    def _write(self, data: bytes, done: asyncio.Future[None]) -> None:
+        settle = partial(done.set_result, None)
+        try:
+            if self.is_terminal:
+                text = defuse(data.decode(errors="replace").replace("\r\n", "\n"), keep="\n")
+                data = text.encode()
+                if self.printer:
+                    self.printer(text)
+                    data = b""
+            _write_all(memoryview(data))
+        except OSError as error:
+            settle = partial(done.set_exception, error)
+        with suppress(RuntimeError):  # the loop has closed
+            done.get_loop().call_soon_threadsafe(settle)
+
+
+def _write_all(data: memoryview) -> None:
+    while data:
+        try:
+            data = data[os.write(_DESCRIPTOR, data) :]
+        except BlockingIOError:  # whoever shares the pipe made it non-blocking
+            select.select([], [_DESCRIPTOR], [])
