@@ -1,0 +1,1 @@
+"""The same crawl on several processes or machines."""

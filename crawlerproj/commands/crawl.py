@@ -1,0 +1,109 @@
+"""`scrapy crawl`, with our handling of signals and exit codes that tell the truth."""
+
+import argparse
+import asyncio
+import os
+import signal
+from contextlib import suppress
+from types import FrameType
+
+from scrapy.commands import crawl
+from scrapy.crawler import AsyncCrawlerProcess, Crawler
+from scrapy.exceptions import UsageError
+from scrapy.settings import Settings
+
+from crawlerproj.commands.help import describe, refuse
+from crawlerproj.config.options import parse_setting
+from crawlerproj.config.values import did_you_mean
+from crawlerproj.core.exits import SIGNAL_BASE, BadUse, Exit
+from crawlerproj.extensions.closespider import CloseSpider
+from crawlerproj.logs import prepare_log_file
+from crawlerproj.outputs.atomic import discard_drafts
+from crawlerproj.outputs.console import Console, restore_cursor
+from crawlerproj.outputs.summary import Summary
+from crawlerproj.run.ending import explain, stop_verdict
+from crawlerproj.spiders.urls import UrlsSpider
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Command(crawl.Command):
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        format_help = parser.format_help
+        parser.format_help = lambda: format_help() + describe(self.settings)  # type: ignore[method-assign]
+
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        settings = self.settings
+        assert settings is not None
+        if args[:1] == [UrlsSpider.name]:
+            settings.set("LOG_LEVEL", "WARNING", "command")
+        try:
+            super().process_options(args, opts)
+            _check_logging(settings)
+        except (UsageError, BadUse, OSError, ValueError) as error:
+            refuse(str(error))
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        process = self.crawler_process
+        if not isinstance(process, AsyncCrawlerProcess):
+            refuse("crawlerproj needs the asyncio reactor: leave TWISTED_REACTOR as it is.")
+        names = process.spider_loader.list()
+        if len(args) != 1:
+            extra = f" {args[1]} is not understood; arguments go after -a." if args[1:] else ""
+            refuse(f"Name one spider: scrapy crawl urls -a file=urls.txt.{extra}")
+        if args[0] not in names:
+            refuse(f"There is no spider {args[0]}.{did_you_mean(args[0], names)}")
+        crawler = process.create_crawler(args[0])
+        task = process.crawl(crawler, **opts.spargs)
+        _catch_signals(crawler, task.get_loop())
+        process.start(install_signal_handlers=False)
+        summary = _summarise(crawler, task)
+        console = getattr(crawler.spider, "console", None)
+        (console if isinstance(console, Console) else Console(crawler.settings)).conclude(summary)
+        self.exitcode = summary.code
+
+
+def _check_logging(settings: Settings) -> None:
+    """Scrapy opens the log before any of our components can look at it."""
+    level = parse_setting("LOG_LEVEL", settings["LOG_LEVEL"])
+    settings.set("LOG_LEVEL", level, settings.getpriority("LOG_LEVEL") or 0)
+    if path := settings["LOG_FILE"]:
+        prepare_log_file(path)
+
+
+def _catch_signals(crawler: Crawler, loop: asyncio.AbstractEventLoop) -> None:
+    caught: list[int] = []
+
+    def stop(number: int) -> None:
+        with suppress(RuntimeError):  # the crawl never began
+            CloseSpider.of(crawler).stop("shutdown", number)
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if caught and number == signal.SIGINT:
+            discard_drafts()
+            restore_cursor()
+            os._exit(SIGNAL_BASE + number)
+        caught.append(number)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(stop, number)
+
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handle)
+
+
+def _summarise(crawler: Crawler, task: asyncio.Task[None]) -> Summary:
+    if error := task.exception():
+        return Summary(*explain(error))
+    if isinstance(crawler.spider, UrlsSpider):
+        return crawler.spider.summary or Summary(Exit.BROKEN, "The run ended without its rows.")
+    stopper = CloseSpider.of(crawler)
+    if stopper.error:
+        return Summary(*explain(stopper.error))
+    if any(key.startswith("feedexport/failed_count") for key in crawler.stats.get_stats()):
+        return Summary(Exit.BROKEN, "A feed could not be stored.")
+    if stopper.reason == "start_error":
+        return Summary(Exit.BROKEN, "The spider's start() raised an error.")
+    is_cut_short = (stopper.reason or "").startswith(("closespider_", "memusage"))
+    return Summary(*stop_verdict(stopper, is_complete=not is_cut_short) or ())

@@ -1,0 +1,78 @@
+"""`scrapy export JOBDIR -O file`: what a job's ledger holds, with no network."""
+
+import argparse
+import asyncio
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from scrapy import Spider
+from scrapy.commands import BaseRunSpiderCommand
+from scrapy.crawler import Crawler
+from scrapy.exceptions import UsageError
+
+from crawlerproj.commands.help import refuse
+from crawlerproj.config.options import check_typed, normalise
+from crawlerproj.ledger.rows import Rows
+from crawlerproj.ledger.store import Ledger
+from crawlerproj.outputs.console import Console
+from crawlerproj.outputs.summary import Summary
+from crawlerproj.run.ending import explain
+from crawlerproj.run.profile import use_our_exporters
+from crawlerproj.run.publishing import Publisher
+
+
+class Command(BaseRunSpiderCommand):
+    requires_project = True
+    requires_crawler_process = False
+
+    def syntax(self) -> str:
+        return "JOBDIR [-O FILE] [-s REPORT_FILE=FILE] [-s LINKS_FILE=FILE]"
+
+    def short_desc(self) -> str:
+        return "Write the rows that a JOBDIR holds, without any request"
+
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        assert self.settings is not None
+        self.settings.set("LOG_LEVEL", "WARNING", "command")
+        try:
+            super().process_options(args, opts)
+        except UsageError as error:
+            refuse(str(error))
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        if len(args) != 1:
+            refuse("Name one JOBDIR: scrapy export JOBDIR -O results.csv")
+        crawler = Crawler(Spider, self.settings)
+        try:
+            summary = asyncio.run(_export(crawler, Path(args[0])))
+        except Exception as error:
+            summary = Summary(*explain(error))
+        Console(crawler.settings).conclude(summary)
+        self.exitcode = summary.code
+
+
+async def _export(crawler: Crawler, folder: Path) -> Summary:
+    check_typed(crawler.settings)
+    normalise(crawler.settings)
+    use_our_exporters(crawler.settings)
+    with closing(Ledger.for_reading(folder)) as ledger:
+        publisher = Publisher(crawler, Spider.from_crawler(crawler, name="urls"))
+        ledger.state.appended = {}
+        summary = Summary(tally=await publisher.publish(ledger, lambda: None))
+        if stream := publisher.stream:
+            rows = Rows(ledger)
+            stream.begin(rows.columns)
+            remaining = rows.all()
+            while batch := list(islice(remaining, 1000)):
+                for row in batch:
+                    stream.write(row)
+                await publisher.output.send()
+            stream.end()
+            await publisher.output.send()
+        if publisher.report:
+            with publisher.writing("REPORT_FILE") as path:
+                publisher.report.write(path, summary, str(folder))
+    if publisher.errors:
+        summary.code, summary.reason = explain(publisher.errors[0])
+    return summary

@@ -1,0 +1,62 @@
+"""What `--help` adds to Scrapy's own, and the form of a refusal."""
+
+import sys
+import textwrap
+from typing import Any, NoReturn
+
+from scrapy.settings import BaseSettings
+
+from crawlerproj.config.arguments import ARGUMENTS
+from crawlerproj.config.options import OPTIONS, SCRAPYS
+from crawlerproj.core.exits import Exit
+from crawlerproj.outputs.escaping import defuse
+
+_EXIT_CODES = {
+    "0": "Every line has its answer, and failures are within FAIL_ON",
+    "1": "The run itself broke: a full disk, a feed that could not be stored, a bug",
+    "2": "Bad use: a wrong argument, value, list or output",
+    "3": "Failures reached FAIL_ON or CLOSESPIDER_ERRORCOUNT",
+    "4": "Stopped by the deadline or a count limit, with rows unfinished",
+    "75": "Another run holds JOBDIR",
+    "128+n": "Stopped by signal n; the output is complete",
+}
+
+
+def refuse(message: str) -> NoReturn:
+    print(f"crawlerproj: {defuse(message)}", file=sys.stderr)
+    sys.exit(Exit.BAD_USE)
+
+
+def default_of(name: str, settings: BaseSettings) -> str:
+    value: Any = settings[name] if OPTIONS[name].default is SCRAPYS else OPTIONS[name].default
+    if name == "LOG_LEVEL":
+        return "WARNING"
+    if name == "DEFAULT_REQUEST_HEADERS":
+        return "Scrapy's"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, int | float):
+        return str(value).removesuffix(".0")
+    return (",".join(map(str, value)) if isinstance(value, list) else value) or "none"
+
+
+def describe(settings: BaseSettings | None) -> str:
+    assert settings is not None
+    sections = {
+        "Arguments of the urls spider (-a NAME=VALUE)": {
+            name: meaning for name, (_, meaning) in ARGUMENTS.items()
+        },
+        "Settings (-s NAME=VALUE; durations also take 90s, 15m, 2h)": {
+            name: f"{option.meaning} [{default_of(name, settings)}]"
+            for name, option in OPTIONS.items()
+        },
+        "Exit codes": _EXIT_CODES,
+    }
+    lines = []
+    for title, entries in sections.items():
+        width = max(map(len, entries)) + 4
+        lines += ["", title, "-" * len(title)]
+        for name, text in entries.items():
+            first = f"  {name}".ljust(width)
+            lines += textwrap.wrap(text, 100, initial_indent=first, subsequent_indent=" " * width)
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,81 @@
+"""Redirects, with the chain recorded. Every hop goes back through the frontier.
+
+Ordinary spiders' requests are left to Scrapy's own middleware.
+"""
+
+from typing import Self
+from urllib.parse import quote_from_bytes
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from crawlerproj.core.cookies import store_cookie
+from crawlerproj.core.outcomes import EXCLUDED, Fault
+from crawlerproj.core.statuses import REDIRECTS
+from crawlerproj.core.trip import META_KEY, Hop, Trip
+from crawlerproj.core.urls import MAX_LINE, Address, mask_password, resolve
+from crawlerproj.download.errors import error_for, fault_of
+from crawlerproj.pages.inspector import came_from_public
+
+_ASCII = bytes(range(0x20, 0x7F))
+_ROBOTS_HOPS = 10  # RFC 9309 asks for at least five
+
+
+class RedirectMiddleware:
+    def __init__(self, crawler: Crawler) -> None:
+        self._is_enabled = crawler.settings["REDIRECT_ENABLED"]
+        self._most_hops = crawler.settings["REDIRECT_MAX_TIMES"]
+        self._keeps_cookies = crawler.settings.getbool("COOKIES_ENABLED")
+        self._excludes = getattr(crawler.spider, "excludes_url", lambda url: False)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def process_response(self, request: Request, response: Response) -> Request | Response:
+        if response.status not in REDIRECTS and "navigated" not in response.flags:
+            return response
+        trip: Trip = request.meta[META_KEY]
+        is_robots = trip.purpose == "robots"
+        if trip.request is not None or not (self._is_enabled or is_robots):
+            return response
+        trip.tried, trip.status = True, response.status
+        target = _target(trip, response)
+        most = _ROBOTS_HOPS if is_robots else self._most_hops
+        if len(trip.chain) >= most:
+            raise error_for(Fault("redirect_loop", f"Still redirecting after {most} hops."))
+        if self._keeps_cookies:
+            for cookie in response.headers.getlist(b"Set-Cookie"):
+                store_cookie(trip, cookie.decode("latin-1"))
+        trip.from_public = trip.from_public or came_from_public(response, trip)
+        trip.chain += (Hop(response.status, trip.url),)
+        trip.go_to(target)
+        if self._excludes(target.url):
+            raise error_for(EXCLUDED)
+        return request.replace(url=trip.url, headers=None, method="GET", body=None)
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        trip: Trip = request.meta[META_KEY]
+        fault = fault_of(exception)
+        if not (fault and fault.no_tls and trip.guessed) or trip.purpose == "robots":
+            return None
+        trip.fall_back_to_http()
+        return request.replace(url=trip.url)
+
+
+def _target(trip: Trip, response: Response) -> Address:
+    given = next(iter(response.headers.getlist(b"Location")), b"")
+    if not given:
+        raise error_for(Fault("bad_redirect", "The redirect has no Location."))
+    try:
+        location = given.decode()
+    except UnicodeDecodeError:  # browsers send such bytes back as they came
+        location = quote_from_bytes(given, _ASCII)
+    try:
+        if len(location) <= MAX_LINE:
+            return resolve(trip.url, location)
+    except ValueError:
+        pass
+    shown = mask_password(location)[:200]
+    raise error_for(Fault("bad_redirect", f"The Location {shown!r} is no http(s) URL."))

@@ -1,0 +1,52 @@
+"""How a run ended: its exit code, and the reason in words."""
+
+import logging
+import signal
+import sqlite3
+
+from crawlerproj.core.exits import SIGNAL_BASE, Exit, RunError
+from crawlerproj.core.tally import Tally, reaches
+from crawlerproj.extensions.closespider import DEADLINE, ERROR_COUNT, CloseSpider
+
+logger = logging.getLogger(__name__)
+
+
+def explain(error: BaseException) -> tuple[int, str]:
+    if isinstance(error, RunError):
+        return error.code, str(error)
+    if isinstance(error, sqlite3.OperationalError):
+        return Exit.BROKEN, f"The ledger could not be written: {error}. Is the disk full?"
+    if type(error) is sqlite3.DatabaseError:
+        return Exit.BROKEN, f"The ledger is damaged ({error}); move it away to start afresh."
+    if isinstance(error, OSError) and error.strerror:
+        place = f" ({error.filename})" if error.filename else ""
+        return Exit.BROKEN, f"The run broke: {error.strerror}{place}."
+    logger.error("Unexpected error", exc_info=error)
+    return Exit.BROKEN, f"The run broke: {type(error).__name__}: {error}"
+
+
+def stop_verdict(stopper: CloseSpider, is_complete: bool) -> tuple[int, str] | None:
+    """None when the way in which the crawl stopped is no cause for alarm."""
+    reason = stopper.reason or ""
+    if stopper.signal:
+        return SIGNAL_BASE + stopper.signal, f"Stopped by {signal.Signals(stopper.signal).name}."
+    if reason == ERROR_COUNT:
+        return Exit.FAILURES, "Stopped, because failures reached CLOSESPIDER_ERRORCOUNT."
+    if is_complete:
+        return None
+    cause = reason.upper() if reason.startswith("closespider_") else reason
+    return Exit.UNFINISHED, f"Stopped by {'the deadline' if reason == DEADLINE else cause}."
+
+
+def verdict(
+    stopper: CloseSpider, errors: list[RunError], tally: Tally, is_complete: bool, fail_on: str
+) -> tuple[int, str | None]:
+    if errors:
+        return Exit.BROKEN, " ".join(map(str, errors))
+    if not stopper.signal and (internal := tally.verdicts["failed", "internal"]):
+        return Exit.BROKEN, f"{internal:,} rows have the error internal; see their detail."
+    if stopped := stop_verdict(stopper, is_complete):
+        return stopped
+    if reaches(fail_on, tally):
+        return Exit.FAILURES, f"Failures reached FAIL_ON={fail_on}."
+    return Exit.OK, None

@@ -1,0 +1,95 @@
+"""Follows the links of settled pages, outward from the seeds.
+
+It works from the ledger alone, so a page that answered 304, or was fetched before a resume, leads
+on just as a fresh one does.
+"""
+
+from functools import lru_cache
+
+from scrapy.settings import BaseSettings
+
+from crawlerproj.config.arguments import Arguments
+from crawlerproj.core.outcomes import Fault
+from crawlerproj.core.scope import TrapLimits, covering_scopes, seed_scope
+from crawlerproj.core.urls import Address, split
+from crawlerproj.ledger.keys import is_url, url_in
+from crawlerproj.ledger.lines import Line
+from crawlerproj.ledger.links import Graph, Page, Target
+from crawlerproj.run.intake import Candidate, Intake
+
+_MALFORMED = Fault("invalid_url", "The link is malformed.")
+
+
+class Follower:
+    def __init__(
+        self, graph: Graph, intake: Intake, arguments: Arguments, settings: BaseSettings
+    ) -> None:
+        self._graph, self._intake, self._arguments = graph, intake, arguments
+        self._most_depth = settings["DEPTH_LIMIT"]
+        self._traps = TrapLimits(
+            0 if self._most_depth else settings["TRAP_MAX_DEPTH"],
+            settings["TRAP_MAX_QUERIES"],
+            settings["URLLENGTH_LIMIT"],
+        )
+        self._has_scope = lru_cache(maxsize=4096)(graph.has_scope)
+        self._login = lru_cache(maxsize=256)(graph.login)
+
+    def step(self) -> bool:
+        """Follows one page. Says whether there was one."""
+        page = self._graph.pop_unexpanded()
+        if page and page.final_url:
+            final = split(page.final_url)
+            if page.depth == 0:
+                self._widen_scope(split(url_in(page.key)), final)
+            is_within = page.depth == 0 or (
+                self._arguments.follow != "none" and self._covers(final)
+            )
+            if is_within and not 0 < self._most_depth <= page.depth:
+                self._follow(page)
+        return page is not None
+
+    def _widen_scope(self, seed: Address, final: Address) -> None:
+        follow = self._arguments.follow
+        scopes = {seed_scope(follow, final)}
+        if not final.url.partition("?")[0].endswith(seed.url.removeprefix(seed.origin) + "/"):
+            scopes.add(seed_scope(follow, seed))
+        if not all(map(self._has_scope, scopes)):
+            self._graph.add_scopes(scopes)
+            self._has_scope.cache_clear()
+
+    def _covers(self, address: Address) -> bool:
+        return any(map(self._has_scope, covering_scopes(self._arguments.follow, address)))
+
+    def _follow(self, page: Page) -> None:
+        source, depth, found = url_in(page.key), page.depth + 1, []
+        for target in self._graph.targets(page):
+            if target.has_row:
+                self._graph.bring_nearer(target.id, depth, source)
+            elif candidate := self._candidate(page, target, source):
+                found.append(candidate)
+        if found:
+            self._intake.admit(found)
+
+    def _candidate(self, page: Page, target: Target, source: str) -> Candidate | None:
+        url = url_in(target.key)
+        line = Line(target.key, None, url, None, page.depth + 1, source)
+        if not is_url(target.key):
+            return Candidate(line, _MALFORMED)
+        address, arguments = split(url), self._arguments
+        is_covered = self._covers(address)
+        is_within = is_covered and arguments.follow != "none"
+        if not (is_within or arguments.external == "check" or (is_covered and target.is_asset)):
+            return None
+        if is_within and (trap := self._trap(address, line.depth)):
+            self._graph.trap(target.id, trap)
+            return None
+        address = address._replace(auth=self._login(address.origin))
+        return Candidate(line, address, page.is_public, external=not is_within)
+
+    def _trap(self, address: Address, depth: int) -> str | None:
+        if reached := self._traps.reached_by(address, depth):
+            return reached
+        path, _, query = address.url.partition("?")
+        if query and 0 < self._traps.queries < self._graph.count_query(path):
+            return "TRAP_MAX_QUERIES"
+        return None

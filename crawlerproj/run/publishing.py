@@ -1,0 +1,107 @@
+"""Writes the files of a run from its ledger: feeds, broken links and the report."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from scrapy import Spider
+from scrapy.crawler import Crawler
+
+from crawlerproj.core.exits import BadUse, RunError
+from crawlerproj.core.tally import Tally
+from crawlerproj.ledger.links import broken_links
+from crawlerproj.ledger.rows import Rows
+from crawlerproj.ledger.store import Ledger
+from crawlerproj.outputs.atomic import check_writable
+from crawlerproj.outputs.feeds import Feed, feeds_from
+from crawlerproj.outputs.links import write_links
+from crawlerproj.outputs.report.page import Report
+from crawlerproj.outputs.stdout import StandardOutput
+
+_FILES = ("LINKS_FILE", "REPORT_FILE", "METRICS_FILE")
+
+
+class Publisher:
+    """Making one checks every target, so that bad use shows before any request."""
+
+    def __init__(self, crawler: Crawler, spider: Spider, source: str | None = None) -> None:
+        self._settings = settings = crawler.settings
+        self.output = StandardOutput()
+        feeds = feeds_from(crawler, spider, self.output)
+        self.stream = next((feed for feed in feeds if feed.is_stream), None)
+        self.files = [feed for feed in feeds if not feed.is_stream]
+        self.errors: list[RunError] = []
+        self.report: Report | None = None
+        paths = [feed.path for feed in self.files if feed.path]
+        for name in _FILES:
+            if settings[name]:
+                paths.append(Path(settings[name]))
+                check_writable(paths[-1], name)
+        _check_distinct(paths, source)
+
+    async def publish(self, ledger: Ledger, remember: Callable[[], None]) -> Tally:
+        """One pass over the rows. A file that fails stays as it was, and the others go on."""
+        rows, tally, settings = Rows(ledger), Tally(), self._settings
+        is_real = ledger.state.stopped_by != "dry_run"
+        self.report = report = Report() if settings["REPORT_FILE"] and is_real else None
+        try:
+            for feed in list(self.files):
+                with self._storing(feed):
+                    feed.begin(rows.columns, ledger.state.appended, remember)
+            for row in rows.all():
+                tally.count(row)
+                if report:
+                    report.add(row, rows.refusals)
+                for feed in tuple(self.files):
+                    try:
+                        feed.write(row)
+                    except Exception as error:
+                        self._give_up(feed, error)
+            for feed in list(self.files):
+                with self._storing(feed):
+                    feed.end()
+                    await feed.stored()
+        finally:
+            for feed in self.files:
+                feed.discard()
+        tally.dropped = rows.dropped
+        if report and "depth" in rows.columns:
+            report.add_links(broken_links(ledger))
+        if settings["LINKS_FILE"] and is_real:
+            with self.writing("LINKS_FILE") as path:
+                write_links(path, broken_links(ledger))
+        return tally
+
+    @contextmanager
+    def writing(self, setting: str) -> Iterator[Path]:
+        path = Path(self._settings[setting])
+        try:
+            yield path
+        except OSError as error:
+            self.errors.append(RunError(f"{path} could not be written: {error.strerror}."))
+
+    @contextmanager
+    def _storing(self, feed: Feed) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._give_up(feed, error)
+
+    def _give_up(self, feed: Feed, error: Exception) -> None:
+        self.files.remove(feed)
+        feed.discard(has_failed=True)
+        reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        self.errors.append(RunError(f"The feed {feed.name} could not be stored: {reason}."))
+
+
+def _check_distinct(paths: list[Path], source: str | None) -> None:
+    seen = set()
+    for path in paths:
+        real = path.resolve()
+        if real.exists() and not real.is_file():
+            continue
+        if source and real == Path(source).resolve():
+            raise BadUse(f"{path} is the list itself, which would be overwritten.")
+        if real in seen:
+            raise BadUse(f"{path} is named for two outputs.")
+        seen.add(real)

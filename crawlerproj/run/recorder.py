@@ -1,0 +1,98 @@
+"""Puts results into the ledger, in batches."""
+
+from collections import Counter
+from zlib import crc32
+
+from crawlerproj.config.arguments import Arguments
+from crawlerproj.core.trip import Trip, Validators
+from crawlerproj.items import ITEM_COLUMNS, Row, Visit
+from crawlerproj.ledger.links import Graph
+from crawlerproj.ledger.outbox import Outbox
+from crawlerproj.ledger.results import Result, Results, Stage, result_of
+from crawlerproj.ledger.store import Ledger
+from crawlerproj.pages.fields import FROM_CONNECTION
+
+_OF_THE_CONTENT = ("status", "content_type", "bytes", "truncated", "title")
+
+
+class Recorder:
+    def __init__(
+        self, ledger: Ledger, arguments: Arguments, graph: Graph | None, outbox: Outbox | None
+    ) -> None:
+        self._state, self._graph, self._outbox = ledger.state, graph, outbox
+        self._results = Results(ledger)
+        self._batch: list[Result] = []
+        self._recipe = crc32(ledger.state.recipe.encode())
+        self._columns = {"line", *ITEM_COLUMNS, *ledger.state.columns}
+        self._kept_on_304 = [
+            name
+            for name in (*_OF_THE_CONTENT, *arguments.fields, *arguments.extract)
+            if name not in FROM_CONNECTION
+        ]
+        self.outcomes: Counter[str] = Counter()  # of the URLs settled in this session
+
+    def record(self, visit: Visit, item: Row, stage: Stage) -> None:
+        notes = self._notes(visit, item) if stage else {}
+        self._batch.append(result_of(visit, item, stage, notes))
+        if not stage:
+            return
+        self.outcomes[str(item.get("outcome"))] += 1
+        if self._graph and not visit.not_modified:
+            self._graph.store(visit)
+        if not self._columns.issuperset(item):
+            added = {str(name) for name in item} - self._columns
+            self._columns |= added
+            self._state.pipeline_columns = sorted({*self._state.pipeline_columns, *added})
+
+    def flush(self) -> None:
+        batch, self._batch = self._batch, []
+        if not batch:
+            return
+        self._results.store(batch)
+        if self._outbox or self._graph:
+            settled = [result.fetch for result in batch if result.stage]
+            if self._outbox:
+                self._outbox.add_lines_of(settled)
+            if self._graph:
+                self._graph.mark_unexpanded(settled)
+
+    def validators_for(self, trip: Trip) -> Validators | None:
+        """Only if a 304 would let the stored row stand in for a full answer."""
+        last = self._results.last(trip.id)
+        notes = last[1] if last else {}
+        if notes.get("recipe") != self._recipe:
+            return None
+        if self._graph and not trip.external and "searched" not in notes:
+            return None
+        return Validators(*notes["validators"])
+
+    def fill_in(self, visit: Visit) -> None:
+        """Turns the item of a 304 into that of the full answer."""
+        last = self._results.last(visit.id)
+        assert last
+        stored, item = last[0] | last[1].get("untouched", {}), visit.item
+        for name in self._kept_on_304:
+            is_header = name.startswith("header:") and not name.lower().startswith(
+                "header:content-"
+            )
+            if not is_header or item[name] is None:
+                item[name] = stored.get(name)
+
+    def _notes(self, visit: Visit, item: Row) -> Row:
+        notes: Row = {}
+        if visit.not_modified and (last := self._results.last(visit.id)):
+            notes = last[1]
+            notes.pop("untouched", None)
+        if visit.validators:
+            notes["recipe"], notes["validators"] = self._recipe, visit.validators
+        if "validators" in notes and (before := visit.untouched):
+            changed = {n: before[n] for n in self._kept_on_304 if before[n] != item.get(n)}
+            if changed:  # the pipelines will want it as the server gave it
+                notes["untouched"] = changed
+        if visit.links is not None:
+            notes["searched"] = (visit.untouched or visit.item)["final_url"]
+        if visit.anchors is not None:
+            notes["has_anchors"] = True
+        if visit.is_public:
+            notes["is_public"] = True
+        return notes

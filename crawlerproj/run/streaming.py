@@ -1,0 +1,83 @@
+"""Rows to standard output as they finish. A slow reader holds the crawl back."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from itertools import islice
+
+from crawlerproj.core.exits import RunError
+from crawlerproj.items import Row
+from crawlerproj.ledger.outbox import Outbox
+from crawlerproj.ledger.rows import Rows
+from crawlerproj.ledger.store import Ledger
+from crawlerproj.outputs.feeds import Feed
+from crawlerproj.outputs.stdout import StandardOutput
+
+_AT_ONCE = 200
+
+
+class Streamer:
+    def __init__(
+        self, feed: Feed, output: StandardOutput, ledger: Ledger, outbox: Outbox, bound: int
+    ) -> None:
+        self._feed, self._output, self._ledger = feed, output, ledger
+        self._outbox, self._bound = outbox, bound
+        self._writing: asyncio.Future[None] | None = None
+        self._has_begun = False
+        self.error: RunError | None = None
+
+    @property
+    def is_behind(self) -> bool:
+        return self._outbox.size >= self._bound
+
+    def step(self, on_written: Callable[[], None]) -> None:
+        if self._writing and self._writing.done():
+            self._note_end()
+        if self._outbox.size and not self._writing and not self.error:
+            self._writing = self._send(self._take())
+            self._writing.add_done_callback(lambda _: on_written())
+
+    async def finish(self) -> None:
+        """Sends what is left, then the rows that never settled."""
+        unsettled = Rows(self._ledger).unsettled()
+        await self._wait()
+        while self._outbox.size and not self.error:
+            self._writing = self._send(self._take())
+            await self._wait()
+        while not self.error:
+            rows = list(islice(unsettled, _AT_ONCE))
+            self._writing = self._send(rows, is_last=not rows)
+            await self._wait()
+            if not rows:
+                break
+
+    def _take(self) -> list[Row]:
+        rows = list(Rows(self._ledger).of_lines(self._outbox.take(_AT_ONCE)))
+        if "inlinks" in self._ledger.state.columns:  # not known until the crawl ends
+            for row in rows:
+                row["inlinks"] = None
+        return rows
+
+    def _send(self, rows: Iterable[Row], is_last: bool = False) -> asyncio.Future[None]:
+        if not self._has_begun:
+            self._has_begun = True
+            # Which columns pipelines have added by now depends on which rows came first.
+            added = self._ledger.state.pipeline_columns
+            self._feed.begin([name for name in Rows(self._ledger).columns if name not in added])
+        for row in rows:
+            self._feed.write(row)
+        if is_last:
+            self._feed.end()
+        return self._output.send()
+
+    async def _wait(self) -> None:
+        if self._writing:
+            await asyncio.wait([self._writing])
+            self._note_end()
+
+    def _note_end(self) -> None:
+        assert self._writing
+        error, self._writing = self._writing.exception(), None
+        if isinstance(error, BrokenPipeError):
+            self.error = RunError("Standard output was closed by its reader.")
+        elif error:
+            self.error = RunError(f"Standard output could not be written: {error}.")

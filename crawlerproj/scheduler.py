@@ -1,0 +1,224 @@
+"""Scrapy's scheduler interface, on the frontier."""
+
+import asyncio
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Protocol, Self, runtime_checkable
+
+from scrapy import Request, Spider
+from scrapy.core.scheduler import BaseScheduler
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
+from scrapy.utils.job import job_dir
+from scrapy.utils.misc import build_from_crawler, load_object
+from scrapy.utils.request import request_from_dict
+
+from crawlerproj.core import robots
+from crawlerproj.core.backlog import Queued
+from crawlerproj.core.outcomes import Fault, internal_fault
+from crawlerproj.core.trip import META_KEY, Trip
+from crawlerproj.core.urls import address_of
+from crawlerproj.download.errors import fault_of
+from crawlerproj.downloader import Stopped, downloader_of, trip_for
+from crawlerproj.extensions.closespider import CloseSpider
+from crawlerproj.scrapy_internals import wake_engine
+
+_WITHOUT_ENGINE_AT_ONCE = 200
+_OUR_META = {META_KEY, "verbatim_url", "download_latency", "wants_certificate", "cert_expires"}
+_ROBOTS_META = {
+    "verbatim_url": True,
+    "download_maxsize": robots.MAX_BYTES,
+    "allow_offsite": True,
+    "dont_redirect": True,
+    "dont_merge_cookies": True,
+}
+_SAVED_REQUESTS = "requests.pickle"
+
+
+@runtime_checkable
+class TripOwner(Protocol):
+    """A spider that queues trips, and makes each one's request only when its turn has come."""
+
+    def request_for_trip(self, trip: Trip) -> Request: ...
+
+    def refuse_trip(self, trip: Trip, verdict: Fault) -> None: ...
+
+    def is_congested(self) -> bool: ...
+
+
+class Scheduler(BaseScheduler):
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, settings = crawler, crawler.settings
+        self._downloader, self._stopper = downloader_of(crawler), CloseSpider.of(crawler)
+        self.gate = self._downloader.gate
+        self._owner = crawler.spider if isinstance(crawler.spider, TripOwner) else None
+        self._queue_size = settings["QUEUE_SIZE"]
+        self._agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or ""
+        self._dupefilter: BaseDupeFilter = build_from_crawler(
+            load_object(settings["DUPEFILTER_CLASS"]), crawler
+        )
+        self._fetching_rules = 0
+        if not self._owner:  # so that priorities count
+            self.gate.reset(replace(self.gate.frontier.limits, read_ahead=1), self.gate.now())
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def open(self, spider: Spider) -> None:
+        self._dupefilter.open()
+        if (saved := self._saved_requests()) and saved.exists():
+            for stored in pickle.loads(saved.read_bytes()):
+                self.push(trip_for(request_from_dict(stored, spider=spider)))
+
+    def close(self, reason: str) -> None:
+        self._dupefilter.close(reason)
+        if saved := self._saved_requests():
+            requests = [trip.request for trip in self.unfinished() if trip.request]
+            requests += self._downloader.aborted
+            for request in requests:
+                request.meta.pop(META_KEY, None)
+            stored = [request.to_dict(spider=self._crawler.spider) for request in requests]
+            saved.write_bytes(pickle.dumps(stored))
+
+    def __len__(self) -> int:
+        return self.gate.frontier.waiting
+
+    def __bool__(self) -> bool:
+        return True
+
+    def has_pending_requests(self) -> bool:
+        return bool(len(self) or self._fetching_rules)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether a worker is free and nothing that waits can use it."""
+        frontier = self.gate.frontier
+        is_free = frontier.open < frontier.limits.concurrency
+        return is_free and not frontier.has_ready and self.gate.backlog.next_wake > self.gate.now()
+
+    def add(self, entries: Sequence[Queued]) -> None:
+        self.gate.add(entries)
+
+    def push(self, trip: Trip) -> None:
+        self.gate.push(trip)
+
+    def unfinished(self) -> Iterator[Trip]:
+        """Every waiting trip that has begun, among others."""
+        self.gate.frontier.park(self.gate.now())
+        return self.gate.backlog.whole_trips()
+
+    def enqueue_request(self, request: Request) -> bool:
+        trip: Trip | None = request.meta.pop(META_KEY, None)
+        if trip and trip.is_returning and trip.request is None:
+            self._take_back(trip, request)
+        elif not request.dont_filter and self._dupefilter.request_seen(request):
+            assert self._crawler.spider
+            self._dupefilter.log(request, self._crawler.spider)
+            return False
+        else:
+            trip = trip_for(request, trip)
+        self._crawler.stats.inc_value("scheduler/enqueued")
+        try:
+            self.push(trip)
+        except Exception as error:
+            self._stopper.fail(error)
+        return True
+
+    def next_request(self) -> Request | None:
+        try:
+            for _ in range(_WITHOUT_ENGINE_AT_ONCE):
+                if self._is_held() or (trip := self.gate.next()) is None:
+                    return None
+                if request := self._dispatch(trip):
+                    self._crawler.stats.inc_value("scheduler/dequeued")
+                    self._downloader.scheduled = request
+                    return request
+            wake_engine(self._crawler)
+        except Exception as error:
+            self._stopper.fail(error)
+        return None
+
+    def _is_held(self) -> bool:
+        if self._stopper.reason or len(self._stopper.scraping.tasks) >= self._queue_size:
+            return True
+        return self._owner is not None and self._owner.is_congested()
+
+    def _dispatch(self, trip: Trip) -> Request | None:
+        if trip.request is not None:
+            request: Request = trip.request
+            request.meta[META_KEY] = trip
+            return request
+        if trip.purpose == "robots":
+            self._fetch_rules(trip)
+            return None
+        assert self._owner
+        if trip.verdict:
+            self._owner.refuse_trip(trip, trip.verdict)
+            return None
+        return _with_carried(self._owner.request_for_trip(trip), trip)
+
+    def _take_back(self, trip: Trip, request: Request) -> None:
+        """Keeps only what users' middlewares added, so that the trip can wait on disk."""
+        trip.is_returning = False
+        if request.url != trip.url:
+            trip.go_to(address_of(request.url))
+        meta = {key: value for key, value in request.meta.items() if key not in _OUR_META}
+        trip.carried = None
+        if meta or request.headers or request.method != "GET":
+            headers = dict(request.headers.items())
+            trip.carried = {
+                "meta": meta, "headers": headers, "method": request.method, "body": request.body,
+            }  # fmt: skip
+
+    def _fetch_rules(self, trip: Trip) -> None:
+        """Through the downloader's middlewares, but past the spider."""
+        meta = {**_ROBOTS_META, META_KEY: trip}
+        request = _with_carried(Request(trip.url, NO_CALLBACK, meta=meta, dont_filter=True), trip)
+        self._fetching_rules += 1
+        self._crawler.stats.inc_value("robotstxt/request_count")
+        self._downloader.start(request).add_done_callback(partial(self._learn_rules, trip))
+
+    def _learn_rules(self, trip: Trip, task: asyncio.Task[Response | Request]) -> None:
+        self._fetching_rules -= 1
+        try:
+            result = Stopped() if task.cancelled() else task.exception() or task.result()
+            if isinstance(result, Request):
+                self.enqueue_request(result)
+            else:
+                self.push(trip.teach(self._rules_from(trip, result)))
+        except Exception as error:
+            self._stopper.fail(error)
+
+    def _rules_from(
+        self, trip: Trip, result: Response | BaseException
+    ) -> robots.Rules | Fault | None:
+        if isinstance(result, Response):
+            if trip.fault and trip.fault.error == "throttled":
+                return trip.fault
+            return robots.rules_from(result.status, result.body, self._agent)
+        fault = fault_of(result)
+        if isinstance(result, Stopped) or (fault and fault.no_tls and trip.guessed):
+            return None
+        if fault is None:
+            is_ignored = isinstance(result, IgnoreRequest)
+            return robots.ALLOW_ALL if is_ignored else internal_fault(result, "Fetching robots.txt")
+        if fault.error in ("redirect_loop", "bad_redirect", "blocked", "excluded"):
+            return robots.ALLOW_ALL  # no file to be had; a blocked page is caught by itself
+        return fault._replace(detail=f"{fault.detail.rstrip('.')} (asking for robots.txt).")
+
+    def _saved_requests(self) -> Path | None:
+        folder = None if self._owner else job_dir(self._crawler.settings)
+        return Path(folder, _SAVED_REQUESTS) if folder else None
+
+
+def _with_carried(request: Request, trip: Trip) -> Request:
+    if not trip.carried:
+        return request
+    return request.replace(**trip.carried | {"meta": trip.carried["meta"] | request.meta})

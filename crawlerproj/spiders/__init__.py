@@ -1,0 +1,1 @@
+"""The `urls` spider, and any of your own."""
