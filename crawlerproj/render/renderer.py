@@ -1,0 +1,58 @@
+"""Decides which responses go to the browser.
+
+Every page is fetched plainly first, and the browser is handed that response. So the limits,
+robots.txt, retries and redirects are those of any other URL, and no page is requested twice.
+"""
+
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from crawlerproj.config.arguments import Arguments
+from crawlerproj.config.extract import check_query
+from crawlerproj.core.trip import META_KEY, Trip
+from crawlerproj.download.handler import CurlDownloadHandler
+from crawlerproj.pages.extraction import extract, is_empty
+from crawlerproj.pages.outline import outline_of
+from crawlerproj.pages.text import header, is_html
+from crawlerproj.render.finding import find_browser
+
+if TYPE_CHECKING:
+    from crawlerproj.render.browser import Browser
+
+
+class Renderer:
+    def __init__(self, crawler: Crawler, arguments: Arguments, curl: CurlDownloadHandler) -> None:
+        self._crawler, self._arguments, self._curl = crawler, arguments, curl
+        if selector := crawler.settings["RENDER_WAIT_FOR"]:
+            check_query("css", selector, "RENDER_WAIT_FOR")
+        self._executable = find_browser(crawler.settings["RENDER_BROWSER"])
+        self._browser: Browser | None = None
+
+    async def render(self, request: Request, response: Response) -> Response:
+        if not self._is_wanted(request.meta[META_KEY], response):
+            return response
+        if self._browser is None:
+            from crawlerproj.render.browser import Browser
+
+            self._browser = Browser(self._crawler, self._executable, self._curl, self._arguments)
+        return await self._browser.render(request, response)
+
+    async def close(self) -> None:
+        if self._browser:
+            await self._browser.close()
+
+    def _is_wanted(self, trip: Trip, response: Response) -> bool:
+        status, arguments = response.status, self._arguments
+        if trip.purpose != "page" or trip.request is not None or trip.external:
+            return False
+        is_download = (header(response, b"Content-Disposition") or "").lower().startswith("attach")
+        has_page = status not in (204, 205) and not 300 <= status < 400
+        if is_download or not has_page or "truncated" in response.flags or not is_html(response):
+            return False
+        if arguments.render == "always" or outline_of(response).is_shell:
+            return True
+        has_selectors = any(e.language != "jmespath" for e in arguments.extract.values())
+        return has_selectors and status < 300 and is_empty(extract(response, arguments.extract))
