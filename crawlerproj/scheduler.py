@@ -97,6 +97,10 @@ class Scheduler(BaseScheduler):
         return bool(len(self) or self._fetching_rules)
 
     @property
+    def is_fetching_rules(self) -> bool:
+        return self._fetching_rules > 0
+
+    @property
     def has_room(self) -> bool:
         """Whether a worker is free and nothing that waits can use it."""
         frontier = self.gate.frontier
@@ -221,4 +225,5 @@ class Scheduler(BaseScheduler):
 def _with_carried(request: Request, trip: Trip) -> Request:
     if not trip.carried:
         return request
-    return request.replace(**trip.carried | {"meta": trip.carried["meta"] | request.meta})
+    carried = trip.carried | {"meta": trip.carried["meta"] | request.meta}
+    return request.replace(cls=Request, **carried)

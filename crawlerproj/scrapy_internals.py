@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from typing import Any
+from typing import Any, cast
 
 from pydispatch import dispatcher
 from scrapy.crawler import Crawler
@@ -63,15 +63,20 @@ def keep_suffix_list_offline() -> None:
         )
 
 
+async def launch_playwright(handler: Any) -> None:
+    """scrapy-playwright launches when the engine starts, which is past by the time we need it."""
+    await handler._launch()
+    await handler._maybe_launch_browser()
+
+
 class Scraping:
     """The tasks that are in callbacks and pipelines, which the engine would wait for for ever."""
 
     def __init__(self, crawler: Crawler) -> None:
         self.tasks: set[asyncio.Task[Any]] = set()
         self._crawler = crawler
-        self._scraper: Any = crawler.engine.scraper
         self._is_cancelling = False
-        scraper = self._scraper
+        scraper = self._scraper = cast(Any, crawler.engine.scraper)
         scraper._scrape = self._tracked(scraper._scrape)
         scraper.start_itemproc_async = self._tracked(scraper.start_itemproc_async)
         if scraper.concurrent_items == 1:

@@ -45,6 +45,13 @@ class HostMemory:
     verdict: Fault | None = None
     verdict_until: float = -inf
 
+    def postpone(self, seconds: float) -> None:
+        self.last_start += seconds
+        self.paused_until += seconds
+        self.bucket.full_at += seconds
+        for origin in self.origins.values():
+            origin.breaker.paused_until += seconds
+
 
 class Lane:
     """The queue of one origin. Its head is here and the rest in the backlog."""

@@ -13,7 +13,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.in_memory = 0
-        self._file: IO[bytes] = TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file: IO[bytes] = TemporaryFile(buffering=0)
         self._free: list[int] = []
         self._end = 0
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, cast
 
 import pycurl
 from scrapy import Request, signals
@@ -84,7 +84,7 @@ class CurlDownloadHandler(BaseDownloadHandler):
                 transfer.check_complete()
             except pycurl.error as error:
                 if not (transfer.truncated or transfer.fault or transfer.error):
-                    code, message = error.args
+                    code, message = cast(tuple[int, str], error.args)
                     transfer.fault = curl_fault(
                         transfer.curl, code, message, transfer.status, timeout, bool(route.proxy)
                     )
@@ -132,8 +132,8 @@ class CurlDownloadHandler(BaseDownloadHandler):
 
     def _judge_peer(self, transfer: Transfer, trip: Trip, peer: str, *_: object) -> int:
         """A connection that is reused may lead where the name no longer does."""
-        address = parse_ip(peer)
-        transfer.fault = address and self._router.rules.objection(address, trip.from_public)
+        if address := parse_ip(peer):
+            transfer.fault = self._router.rules.objection(address, trip.from_public)
         return pycurl.PREREQFUNC_ABORT if transfer.fault else pycurl.PREREQFUNC_OK
 
     async def _respond(

@@ -31,7 +31,7 @@ class Authorities:
                 raise BadUse(
                     f"SSL_CERT_FILE {extra} cannot be used: {reason or error.strerror}."
                 ) from None
-            self._file = TemporaryFile(buffering=0)  # noqa: SIM115
+            self._file = TemporaryFile(buffering=0)
             self._file.write(Path(self.path).read_bytes() + b"\n" + added)
             self._file.seek(0)
             self.path = f"/dev/fd/{self._file.fileno()}"

@@ -153,7 +153,7 @@ def _lists_in(document: dict[str, Any], depth: int = 0) -> dict[str, list[Any]]:
     """The lists of URLs in an object that is not itself the record of one."""
     if not depth and url_strength(str(document.get("url"))) and "outcome" in document:
         return {}
-    lists = {}
+    lists: dict[str, list[Any]] = {}
     for key, value in document.items():
         if isinstance(value, dict) and depth < 3:
             lists |= {f"{key}.{inner}": v for inner, v in _lists_in(value, depth + 1).items()}

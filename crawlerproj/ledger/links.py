@@ -18,7 +18,8 @@ _WORKING_TABLES = (
 )
 _BROKEN = """
 SELECT page.key, goal.key, fragment, text, sum(times),
-       json_extract(result.item, '$.outcome') = 'failed' AS is_dead, json_extract(result.item, '$.status'),
+       json_extract(result.item, '$.outcome') = 'failed' AS is_dead,
+       json_extract(result.item, '$.status'),
        json_extract(result.item, '$.error')
 FROM results result
 CROSS JOIN links ON target = result.fetch

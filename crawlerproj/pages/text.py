@@ -38,6 +38,8 @@ def is_html(response: Response) -> bool:
 
 def declared_encoding(response: Response) -> str | None:
     body = response.body
+    if "rendered" in response.flags:
+        return "utf-8"
     if found := read_bom(body)[0] or _in_header(content_type(response)):
         return found
     found = html_body_declared_encoding(body)

@@ -95,7 +95,9 @@ class Intake:
             self._outbox.add_new_lines()
         self.urls += len(wanted)
         run_start, excludes = self._state.run_start, self._arguments.excludes
-        settled, first, later = [], [], []
+        settled: list[int] = []
+        first: list[Queued] = []
+        later: list[Queued] = []
         for place, fetch, settled_in in wanted:
             line, target, from_public, external, item = candidates[place]
             if settled_in >= run_start:
