@@ -1,0 +1,82 @@
+import inspect
+import ipaddress
+import os
+import signal
+import socket
+from functools import partial
+
+import pytest
+from hypothesis import HealthCheck, settings
+from scrapy.utils.defer import deferred_f_from_coro_f
+
+from tests.support.crawling import Process, crawl_here
+from tests.support.web import Web
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[name]
+for number in (signal.SIGHUP, signal.SIGINT):  # children would inherit a signal that is ignored
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makeitem(collector, name, obj):
+    """pytest-twisted runs tests that return a Deferred; `async def` tests need asyncio's loop."""
+    if name.startswith("test_") and inspect.iscoroutinefunction(obj):
+        setattr(collector.obj, name, deferred_f_from_coro_f(obj))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips nothing: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def names(monkeypatch):
+    """Stands in for DNS, so that no test asks for a real name. Maps a name to an address, or to
+    a function that gives one."""
+    known, real = {}, socket.getaddrinfo
+
+    def look_up(name, *args, **kwargs):
+        found = known.get(name, "127.0.0.1" if name == "localhost" else name)
+        found = found() if callable(found) else found
+        try:
+            ipaddress.ip_address(found or "127.0.0.1")
+        except ValueError:
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known") from None
+        return real(found, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    return known
+
+
+@pytest.fixture
+def serve():
+    """Starts a `Web`, and closes it when the test ends."""
+    webs = []
+    yield lambda *args, **kwargs: webs.append(Web(*args, **kwargs)) or webs[-1]
+    for web in webs:
+        web.close()
+
+
+@pytest.fixture
+def crawl(tmp_path):
+    """`await crawl(urls, ...)` runs the `urls` spider in this process."""
+    return partial(crawl_here, tmp_path)
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """`launch(urls, ...)` starts the command; `.wait()` waits for it."""
+    started = []
+    yield lambda *args, **kwargs: started.append(Process(tmp_path, *args, **kwargs)) or started[-1]
+    for process in started:
+        process.kill_group()

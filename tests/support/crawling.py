@@ -1,0 +1,119 @@
+"""Two ways to run the crawler: in this process, and as its users do."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+from scrapy.crawler import AsyncCrawlerRunner
+from scrapy.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+SCRAPY = str(Path(sys.executable).with_name("scrapy"))
+QUICK = {"RETRY_BACKOFF_BASE": 0.02, "AUTOTHROTTLE_ENABLED": 0, "ROBOTSTXT_OBEY": 0}
+
+_numbers = count()
+
+
+def read_rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        if str(path).endswith(".csv"):
+            return list(csv.DictReader(file))
+        return json.load(file) if str(path).endswith(".json") else list(map(json.loads, file))
+
+
+def write_list(folder, urls):
+    """Lines are written to a new file; a path is taken as it is."""
+    if isinstance(urls, Path):
+        return urls
+    path = folder / f"urls-{next(_numbers)}.txt"
+    path.write_text("".join(f"{url}\n" for url in urls), encoding="utf-8")
+    return path
+
+
+def project_settings(**overrides):
+    settings = Settings()
+    settings.setmodule("crawlerproj.settings", "project")
+    settings.set("ASYNCIO_EVENT_LOOP", None, "project")  # pytest-twisted has made the loop
+    settings.setdict({"LOG_LEVEL": "ERROR", **overrides}, "cmdline")
+    return settings
+
+
+class Outcome:
+    out = None
+
+    @property
+    def rows(self):
+        return read_rows(self.out)
+
+    def column(self, *names):
+        """The values of one column, or tuples of several."""
+        return [tuple(map(row.get, names)) if names[1:] else row[names[0]] for row in self.rows]
+
+
+async def crawl_here(folder, urls=None, out="out.jsonl", before=None, **options):
+    """Upper-case options are settings, the others arguments. QUICK applies unless overridden.
+    `before(crawler)` may connect signals."""
+    outcome = Outcome()
+    settings = QUICK | {name: value for name, value in options.items() if name.isupper()}
+    arguments = {name: str(value) for name, value in options.items() if not name.isupper()}
+    if urls is not None:
+        arguments["file"] = str(write_list(folder, urls))
+    if out:
+        outcome.out = folder / f"{next(_numbers)}-{out}"
+        settings["FEEDS"] = {str(outcome.out): {"overwrite": True}}
+    runner = AsyncCrawlerRunner(project_settings(**settings))
+    crawler = outcome.crawler = runner.create_crawler("urls")
+    if before:
+        before(crawler)
+    await runner.crawl(crawler, **arguments)
+    summary = outcome.summary = crawler.spider.summary
+    outcome.code, outcome.reason = summary.code, summary.reason
+    return outcome
+
+
+class Process(Outcome):
+    """`scrapy crawl urls`, or `command`. Options as for `crawl_here`; `popen` goes to Popen."""
+
+    def __init__(
+        self, folder, urls=None, *flags, out="out.jsonl", command=None, popen=None, **options
+    ):
+        argv = [*(command or [SCRAPY, "crawl", "urls"]), *map(str, flags)]
+        if urls is not None:
+            options["file"] = write_list(folder, urls)
+        if out:
+            self.out = out if isinstance(out, Path) else folder / f"{next(_numbers)}-{out}"
+            argv += ["-O", str(self.out)]
+        for name, value in ({} if command else QUICK).items():
+            options.setdefault(name, value)
+        for name, value in options.items():
+            value = json.dumps(value) if isinstance(value, dict) else value
+            argv += ["-s" if name.isupper() else "-a", f"{name}={value}"]
+        self._stdout, self._stderr = (folder / f"{next(_numbers)}.log" for _ in range(2))
+        with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
+            defaults = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+            self.process = subprocess.Popen(
+                argv, **{"cwd": ROOT, "start_new_session": True, **defaults, **(popen or {})}
+            )
+
+    def wait(self, seconds=60):
+        self.code = self.process.wait(seconds)
+        return self
+
+    def kill_group(self):
+        try:
+            os.killpg(self.process.pid, 9)
+        except ProcessLookupError:
+            return
+        self.process.wait()
+
+    @property
+    def stdout(self):
+        return self._stdout.read_text(errors="replace")
+
+    @property
+    def stderr(self):
+        return self._stderr.read_text(errors="replace")
