@@ -112,6 +112,7 @@ class CurlDownloadHandler(BaseDownloadHandler):
         transfer.reset(request.meta.get("download_maxsize", self._max_size))
         curl, option = transfer.curl, transfer.set
         curl.setopt(pycurl.URL, trip.url)
+        option(pycurl.REQUEST_TARGET, _target(trip, route) if "%" in trip.url else None)
         if route.pins:
             curl.setopt(pycurl.RESOLVE, route.pins)
         option(pycurl.TIMEOUT_MS, max(round(timeout * 100) * 10, 1))
@@ -190,6 +191,12 @@ class CurlDownloadHandler(BaseDownloadHandler):
             await asyncio.sleep(0.002)  # for the last one to reach the spider
             while is_scraper_full(self.crawler):
                 await asyncio.sleep(0.01)
+
+
+def _target(trip: Trip, route: Route) -> str:
+    """Left to itself, libcurl would put the escapes of a path in upper case."""
+    is_relayed = route.proxy and route.proxy.url.startswith("http") and trip.url.startswith("http:")
+    return trip.url if is_relayed else trip.url.removeprefix(trip.origin)
 
 
 @lru_cache(maxsize=256)
