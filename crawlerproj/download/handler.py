@@ -112,7 +112,7 @@ class CurlDownloadHandler(BaseDownloadHandler):
         transfer.reset(request.meta.get("download_maxsize", self._max_size))
         curl, option = transfer.curl, transfer.set
         curl.setopt(pycurl.URL, trip.url)
-        option(pycurl.REQUEST_TARGET, _target(trip, route) if "%" in trip.url else None)
+        curl.setopt(pycurl.REQUEST_TARGET, _target(trip, route))
         if route.pins:
             curl.setopt(pycurl.RESOLVE, route.pins)
         option(pycurl.TIMEOUT_MS, max(round(timeout * 100) * 10, 1))
