@@ -30,3 +30,4 @@ TELNETCONSOLE_ENABLED = False
 REMOTE_CONTROL_ENABLED = False
 
 FEED_EXPORT_ENCODING = "utf-8"
+FEED_EXPORTERS = {"lines": "crawlerproj.outputs.exporters.LineExporter"}
