@@ -25,5 +25,9 @@ class BadUse(RunError):
     code = Exit.BAD_USE
 
 
+class Breakdown(RunError):
+    """Nothing more can be fetched, but the ledger is sound: every line still gets its row."""
+
+
 class JobLocked(RunError):
     code = Exit.LOCKED

@@ -109,6 +109,14 @@ class Roster:
     def park_all(self, now: float) -> None:
         self._park(list(self.hosts.values()), now)
 
+    def forget(self, host: Host) -> None:
+        """For a host with nothing open, whose trips and memory have gone elsewhere."""
+        host.ticket = 0
+        del self.hosts[host.name]
+        self._idle.pop(host.name, None)
+        self._resting.pop(host.name, None)
+        self.buffered -= sum(len(lane.head) for lane in host.lanes.values())
+
     def _admit(self, parked: ParkedHost, now: float) -> None:
         memory = pickle.loads(parked.memory) if parked.memory else None
         host = self.hosts[parked.name] = Host(parked.name, self._limits, self._random, memory)
@@ -128,13 +136,9 @@ class Roster:
     def _park(self, hosts: list[Host], now: float) -> None:
         parked = []
         for host in hosts:
-            host.ticket = 0
-            del self.hosts[host.name]
-            self._idle.pop(host.name, None)
-            self._resting.pop(host.name, None)
+            self.forget(host)
             for lane in host.lanes.values():
                 self._backlog.put(lane.head)
-                self.buffered -= len(lane.head)
             wake = host.next_lane(now)[0] if host.waiting else 0
             memory = pickle.dumps(host.memory)
             parked.append(ParkedHost(host.name, host.waiting, memory, wake if wake > now else 0))

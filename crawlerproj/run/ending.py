@@ -43,6 +43,8 @@ def verdict(
 ) -> tuple[int, str | None]:
     if errors:
         return Exit.BROKEN, " ".join(map(str, errors))
+    if stopper.error:
+        return explain(stopper.error)
     if not stopper.signal and (internal := tally.verdicts["failed", "internal"]):
         return Exit.BROKEN, f"{internal:,} rows have the error internal; see their detail."
     if stopped := stop_verdict(stopper, is_complete):

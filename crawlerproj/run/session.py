@@ -10,6 +10,7 @@ from typing import cast
 from scrapy import signals
 
 from crawlerproj.config.arguments import Arguments
+from crawlerproj.core.exits import Breakdown
 from crawlerproj.core.outcomes import CANCELLED
 from crawlerproj.core.trip import Trip
 from crawlerproj.downloader import downloader_of
@@ -142,7 +143,7 @@ class Session:
     async def finish(self) -> Summary:
         summary = Summary()
         try:
-            if self._stopper.error:
+            if self._stopper.error and not isinstance(self._stopper.error, Breakdown):
                 raise self._stopper.error
             await self._wrap_up()
             await self._publish(summary)
