@@ -1,39 +1,40 @@
-"""A child process: the same crawler, fed batches through a pipe."""
+"""A child process: the same crawler, taking its orders from a socket on standard input."""
 
+import logging
 import os
-import pickle
 import signal
+import socket
 import sys
 
-from crawlerproj.cluster import pipes
 from crawlerproj.cluster.parent import Parent
 
 
 def main(search_path: list[str]) -> None:
-    # A terminal and systemd signal the whole group. The driver decides what becomes of us.
+    # systemd and Slurm signal every process of a job. The driver decides what becomes of us.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    sys.path += [entry for entry in search_path if entry not in sys.path]  # users' middlewares
-    orders, harvests = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a stray print must not reach the pipe
+        signal.signal(number, lambda *_: None)
+    sys.path[:] = search_path  # users' middlewares are found as the parent finds them
+    parent = Parent(socket.socket(fileno=os.dup(0)))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    try:
+        _crawl(parent)
+    except Exception as error:
+        parent.send(f"{type(error).__name__}: {error}")
+    sys.stdout.flush()
+    os._exit(0)
 
+
+def _crawl(parent: Parent) -> None:
     from scrapy.crawler import AsyncCrawlerProcess
 
-    from crawlerproj.cluster.spider import BatchSpider
+    from crawlerproj.cluster.spider import ChildSpider
 
-    parent = Parent(orders, harvests)
-    try:
-        job = pickle.loads(pipes.receive(orders))
-        parent.batches.append(pipes.receive(orders))
-        process = AsyncCrawlerProcess(job.settings)
-        crawl = process.crawl(BatchSpider, job=job, parent=parent)
-        process.start(install_signal_handlers=False)
-        crawl.result()
-    except EOFError:
-        pass
-    except Exception as error:
-        parent.reply(f"{type(error).__name__}: {error}")
-    os._exit(0)
+    logging.root.addHandler(logging.NullHandler())  # the driver has logged the same start-up
+    job = parent.receive()
+    process = AsyncCrawlerProcess(job.settings, install_root_handler=False)
+    crawl = process.crawl(ChildSpider, job=job, parent=parent)
+    process.start(install_signal_handlers=False)
+    crawl.result()
 
 
 if __name__ == "__main__":

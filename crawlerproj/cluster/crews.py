@@ -1,112 +1,147 @@
-"""Where batches run: on local processes, or on a Dask cluster. Either is an `Executor`."""
+"""Where children run: on this machine, or under the workers of a Dask cluster."""
 
-import threading
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
+import asyncio
+import importlib
+import logging
+from collections.abc import AsyncIterator, Hashable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from importlib.util import find_spec
 from typing import Any, Protocol
 
 from crawlerproj import __version__
-from crawlerproj.cluster import task
-from crawlerproj.core.exits import BadUse, RunError
+from crawlerproj.cluster.link import Link
+from crawlerproj.core.exits import BadUse, Breakdown
 
-_CONNECT_TIMEOUT = 10
-_POLL = 0.5
+_CONNECT_TIMEOUT = "10s"  # unless Dask's own setting has been changed
+_DASKS_CONNECT_TIMEOUT = "30s"
+_SILENCE = 30
+_CLOSE_PATIENCE = 0.2
+
+
+class Line(Protocol):
+    async def exchange(self, message: bytes) -> bytes: ...
+
+    async def wait_for_exit(self) -> None: ...
 
 
 class Crew(Protocol):
-    size: int  # how many batches can run at once
-    is_connected: bool
-    error: RunError | None
+    async def seats(self) -> set[Hashable]:
+        """The places where a child can run just now."""
 
-    def submit(self, job: bytes, batch: bytes) -> Future[bytes | None]: ...
+    def hire(self, seat: Any) -> AbstractAsyncContextManager[Line]:
+        """Raises ConnectionError, then or later, when the seat cannot be reached."""
 
-    def stop(self) -> None:
-        """Makes every batch return what it has."""
-
-    def close(self) -> None: ...
+    async def close(self) -> None: ...
 
 
 class LocalCrew:
-    is_connected = True
-    error: RunError | None = None
+    def __init__(self, size: int) -> None:
+        self._size = size
 
-    def __init__(self, run: str, size: int) -> None:
-        self._run, self.size = run, size
-        self._executor = ThreadPoolExecutor(size)
-        for _ in range(size):  # they start up while the list is being read
-            task.keep_child(run, task.start_child())
+    async def seats(self) -> set[Hashable]:
+        return set(range(self._size))
 
-    def submit(self, job: bytes, batch: bytes) -> Future[bytes | None]:
-        return self._executor.submit(task.run_batch, __version__, self._run, job, batch, False)
+    @asynccontextmanager
+    async def hire(self, seat: int) -> AsyncIterator[Line]:
+        link = Link()
+        try:
+            yield link
+        finally:
+            link.end()
 
-    def stop(self) -> None:
-        task.stop_run(self._run)
-
-    def close(self) -> None:
-        self._executor.shutdown(wait=False)
-        task.end_children(self._run)
+    async def close(self) -> None:
+        pass
 
 
 class DaskCrew:
-    """Dask's blocking calls are made on a thread, so that signals and the deadline still work."""
+    """One actor for each thread of each worker. Dask drops a driver's actors when it goes."""
 
-    def __init__(self, run: str, address: str) -> None:
-        self._run, self._address = run, address
-        self.size, self.is_connected = 0, False
-        self.error: RunError | None = None
+    def __init__(self, address: str) -> None:
+        if not find_spec("distributed"):
+            raise BadUse("CLUSTER needs Dask: pip install 'crawlerproj[cluster]'.")
+        self._address = address
         self._client: Any = None
-        self._is_stopped = threading.Event()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._thread.start()
 
-    def submit(self, job: bytes, batch: bytes) -> Future[bytes | None]:
-        executor = self._client.get_executor(pure=False)
-        # One argument: Dask would look through several for keys of other tasks.
-        call = partial(task.run_batch, __version__, self._run, job, batch, True)
-        future: Future[bytes | None] = executor.submit(call)
-        return future
-
-    def stop(self) -> None:
-        self._is_stopped.set()
-
-    def close(self) -> None:
-        if self._client and not self.error:
-            self._thread.join(0.2)
-            with suppress(Exception):
-                self._client.close(timeout=0.3)
-
-    def _watch(self) -> None:
+    async def seats(self) -> set[Hashable]:
+        client = self._client = self._client or await self._connect()
+        asking = asyncio.ensure_future(client.scheduler.ncores())
         try:
-            self._client = self._connect()
-            self.is_connected = True
-            while not self._is_stopped.is_set():
-                self._count_workers()
-                self._is_stopped.wait(_POLL)
-            self._client.run(task.stop_run, self._run, on_error="ignore")
-        except RunError as error:
-            self.error = error
+            async with asyncio.timeout(_SILENCE):
+                # Left alone, the client would try for long to connect again.
+                while not asking.done() and client.status == "running":
+                    await asyncio.wait([asking], timeout=0.1)
+            threads: dict[str, int] = asking.result()
         except Exception:
-            self.error = self.error or RunError(f"The Dask scheduler at {self._address} was lost.")
+            raise Breakdown(f"The Dask scheduler at {self._address} was lost.") from None
+        finally:
+            asking.cancel()
+        return {(worker, place) for worker, number in threads.items() for place in range(number)}
 
-    def _connect(self) -> Any:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise BadUse(
-                "CLUSTER needs Dask: install crawlerproj with its extra [cluster]."
-            ) from None
-        try:
-            return Client(self._address, timeout=_CONNECT_TIMEOUT, set_as_default=False)
-        except Exception as error:
-            reason = str(error).partition("\n")[0].rstrip(".")
-            raise BadUse(
-                f"The Dask scheduler at {self._address} is unreachable: {reason}."
-            ) from None
+    @asynccontextmanager
+    async def hire(self, seat: tuple[str, int]) -> AsyncIterator[Line]:
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
 
-    def _count_workers(self) -> None:
-        client = self._client
+        client, worker = self._client, seat[0]
         if client.status != "running":
             raise ConnectionError
-        threads = client.sync(client.scheduler.ncores, callback_timeout=_CONNECT_TIMEOUT)
-        self.size = sum(threads.values())
+        future = client.submit(Link, __version__, actor=True, workers=[worker], pure=False)
+        try:
+            try:
+                with client.as_current():
+                    line = _ActorLine(await future)
+            except (KilledWorker, FutureCancelledError):
+                raise ConnectionError from None
+            except Exception as error:
+                raise BadUse(
+                    f"The worker at {worker} cannot run crawlerproj: {_reason(error)}."
+                    f" The scheduler and every worker need crawlerproj {__version__}."
+                ) from None
+            yield line
+        finally:
+            future.release()
+
+    async def close(self) -> None:
+        if self._client:
+            with suppress(Exception):
+                await self._client.close(timeout=_CLOSE_PATIENCE)
+
+    async def _connect(self) -> Any:
+        distributed = await asyncio.to_thread(importlib.import_module, "distributed")
+        for name in ("distributed", "tornado"):  # we say what went wrong, in one sentence
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+        timeout = distributed.dask.config.get("distributed.comm.timeouts.connect")
+        try:
+            return await distributed.Client(
+                self._address,
+                timeout=_CONNECT_TIMEOUT if timeout == _DASKS_CONNECT_TIMEOUT else timeout,
+                asynchronous=True,
+                set_as_default=False,
+            )
+        except Exception as error:
+            message = f"The Dask scheduler at {self._address} is unreachable: {_reason(error)}."
+            raise BadUse(message) from None
+
+
+class _ActorLine:
+    """An actor's methods are bound when they are looked up, which needs the current client."""
+
+    def __init__(self, actor: Any) -> None:
+        self._exchange, self._wait_for_exit = actor.exchange, actor.wait_for_exit
+
+    async def exchange(self, message: bytes) -> bytes:
+        try:
+            return bytes(await self._exchange(message))
+        except Exception:
+            raise ConnectionError from None
+
+    async def wait_for_exit(self) -> None:
+        with suppress(Exception):
+            await self._wait_for_exit()
+
+
+def _reason(error: BaseException) -> str:
+    """Dask wraps the error that says most, such as a refused connection or a bad certificate."""
+    while error.__cause__ and str(error.__cause__):
+        error = error.__cause__
+    return (str(error) or type(error).__name__).partition("\n")[0].rstrip(".")

@@ -1,94 +1,83 @@
-"""The driver's scheduler: it fetches nothing, but deals batches and takes in their harvests."""
+"""The driver's scheduler. It fetches nothing: it gives the children orders and takes harvests."""
 
 import asyncio
 import logging
-import math
 import pickle
-import secrets
-import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, Future
-from contextlib import suppress
-from typing import NamedTuple, cast
+from collections.abc import Coroutine, Hashable, Sequence
+from math import ceil, inf
+from typing import Any, cast
 
-from scrapy import Spider, signals
+from scrapy import Spider
 from scrapy.crawler import Crawler
 
-from crawlerproj.cluster import dealing
-from crawlerproj.cluster.batch import Batch, Harvest, Job, Share
-from crawlerproj.cluster.crews import Crew, DaskCrew, LocalCrew
-from crawlerproj.core.backlog import ParkedHost, Queued
-from crawlerproj.core.exits import RunError
+from crawlerproj.cluster.crews import Crew, DaskCrew, Line, LocalCrew
+from crawlerproj.cluster.hand import Hand
+from crawlerproj.cluster.job import pack_job
+from crawlerproj.cluster.messages import Harvest, Order
+from crawlerproj.cluster.table import Table
+from crawlerproj.cluster.totals import Totals
+from crawlerproj.core.backlog import Queued
+from crawlerproj.core.exits import Breakdown, RunError
 from crawlerproj.core.trip import Trip
 from crawlerproj.items import Visit
-from crawlerproj.logs import log_level
 from crawlerproj.scheduler import Scheduler
 from crawlerproj.scrapy_internals import wake_engine
 from crawlerproj.spiders.urls import UrlsSpider
 
-_POLL = 0.01
-_STOP_PATIENCE = 0.6  # for stopped batches to hand in what they have
+_ROUND = 0.04  # between two orders to one child
+_BRISK_ROUND, _FEW_TRIPS = 0.005, 32  # a child with little to do may be waiting for its own links
+_ORDERS_A_SECOND = 200  # in all: a large crew has longer rounds
+_LONGEST_ROUND = 0.4
+_ROLL_CALL = 0.25
+_START_PATIENCE = 1.0  # for the other children, so that the first does not get every host
+_STOP_PATIENCE, _END_PATIENCE = 0.5, 10  # for children to answer the last order, and to close
+_SPARE_LIVES = 3
 _DELIVERED_AT_ONCE = 200
-_CHILD_SETTINGS: dict[str, object] = {
-    "SCHEDULER": "crawlerproj.cluster.spider.BatchScheduler",
-    "ITEM_PIPELINES": {},
-    "EXTENSIONS": {},
-    "FEEDS": {},
-    "SPIDER_MODULES": [],
-    "LOG_FILE": None,
-    "TELNETCONSOLE_ENABLED": False,
-    "REMOTE_CONTROL_ENABLED": False,
-}
-
-
-class _Out(NamedTuple):
-    share: Share
-    left: dict[str, int]  # trips of its hosts that stayed in the backlog
-    underway: list[Trip]  # those that need a row of their own if it never returns
 
 
 class Dealer(Scheduler):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._spider = cast(UrlsSpider, crawler.spider)
-        self._backlog, self._limits = self.gate.backlog, self.gate.frontier.limits
-        self._out: dict[Future[bytes | None], _Out] = {}
+        self._spider, settings = cast(UrlsSpider, crawler.spider), crawler.settings
+        self._limits = self.gate.frontier.limits
+        self._table, self._totals = Table(self.gate.backlog, self._limits), Totals(self._limits)
+        self._job, address = pack_job(self._spider), settings["CLUSTER"]
+        self._crew: Crew = DaskCrew(address) if address else LocalCrew(settings["PROCESSES"])
+        self._seats: dict[Hashable, asyncio.Task[None]] = {}
+        self._working: set[asyncio.Task[Any] | None] = set()  # those whose child is ready
         self._visits: deque[Visit] = deque()
-        self._has_said_waiting = False
-        self._job = _pack_job(crawler, self._spider)
-        run, address = secrets.token_hex(8), crawler.settings["CLUSTER"]
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we say what went wrong
-        self._crew: Crew = (
-            DaskCrew(run, address) if address else LocalCrew(run, crawler.settings["PROCESSES"])
-        )
-        self._stopper.on_stop.append(self._crew.stop)
+        self._told: set[str] = set()
+        self._deaths = 0  # since the last visit
+        self._opens_at, self._added_at = inf, -inf
         self._stopper.on_closing.append(self._call_in)
-        crawler.signals.connect(self._close_crew, signals.engine_stopped)
 
     def open(self, spider: Spider) -> None:
-        self._dealing = asyncio.create_task(self._keep_dealing())
+        self._calling = self._spawn(self._call_the_roll())
 
     def has_pending_requests(self) -> bool:
-        return bool(self._backlog.size or self._out or self._visits)
+        return bool(len(self))
 
     def __len__(self) -> int:
-        return self._backlog.size + len(self._out) + len(self._visits)
+        return self._table.size + len(self._visits)
 
     @property
     def has_room(self) -> bool:
-        return len(self._out) < self._crew.size and self._backlog.next_wake > self.gate.now()
+        now, hands = self.gate.now(), self._table.hands
+        is_known = now > self._added_at + 3 * self._round and self.gate.backlog.next_wake > now
+        wanted = sum(hand.open + hand.ready for hand in hands)
+        return not len(self) or (is_known and bool(hands) and wanted < self._limits.concurrency)
 
     def add(self, entries: Sequence[Queued]) -> None:
-        self.gate.frontier.add(entries, self.gate.now())  # with no host in memory, all is parked
+        self._crawler.stats.inc_value("scheduler/enqueued", len(entries))
+        self._table.add(entries)
+        self._added_at = self.gate.now()
 
     def push(self, trip: Trip) -> None:
-        dealing.put_trips(self._backlog, [trip], self.gate.now())
-
-    def unfinished(self) -> Iterator[Trip]:
-        yield from super().unfinished()
-        for out in self._out.values():
-            yield from out.underway
+        if trip.request is None:
+            self._table.put([trip], self.gate.now())
+        else:  # an extension's own, which cannot leave this process
+            logging.getLogger(__name__).error("The driver does not fetch %s", trip.url)
 
     def next_request(self) -> None:
         """The engine asks whenever it has room, which is the time to hand it visits."""
@@ -101,107 +90,127 @@ class Dealer(Scheduler):
         except Exception as error:
             self._stopper.fail(error)
 
+    @property
+    def _round(self) -> float:
+        return min(max(_ROUND, len(self._seats) / _ORDERS_A_SECOND), _LONGEST_ROUND)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def check(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()) and not self._stopper.reason:
+                has_begun = isinstance(error, RunError) and self._opens_at < inf
+                self._stopper.fail(Breakdown(str(error)) if has_begun else error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(check)
+        return task
+
+    async def _call_the_roll(self) -> None:
+        while not self._stopper.reason:
+            seats = await self._crew.seats()
+            if not seats:
+                self._tell("Waiting for a worker to join the Dask cluster.")
+            for seat in self._seats.keys() - seats:
+                self._seats.pop(seat).cancel()
+            for seat in seats - self._seats.keys():
+                self._seats[seat] = self._spawn(self._keep_filled(seat))
+            self._table.balance(self.gate.now())
+            await asyncio.sleep(_ROLL_CALL)
+
+    async def _keep_filled(self, seat: Hashable) -> None:
+        while not self._stopper.reason:
+            try:
+                async with self._crew.hire(seat) as line:
+                    await _ask(line, self._job)
+                    await self._work(line)
+            except ConnectionError:
+                await asyncio.sleep(_ROLL_CALL)
+            except EOFError:
+                self._deaths += 1
+                if self._deaths > len(self._seats) + _SPARE_LIVES:
+                    raise RunError("Child processes keep dying before they finish a URL.") from None
+
+    async def _work(self, line: Line) -> None:
+        hand, table, task = Hand(), self._table, asyncio.current_task()
+        table.hands.append(hand)
+        self._working.add(task)
+        self._opens_at = min(self._opens_at, self.gate.now() + _START_PATIENCE)
+        try:
+            while not self._stopper.reason:
+                order = self._order_for(hand)
+                harvest = await _ask(line, pickle.dumps(order))
+                self._take(hand, harvest)
+                is_brisk = hand.size < _FEW_TRIPS and (order.trips or harvest.visits)
+                await asyncio.sleep(_BRISK_ROUND if is_brisk else self._round)
+            self._take(hand, await _ask(line, pickle.dumps(Order(self.gate.now(), is_last=True))))
+        finally:
+            table.dismiss(hand, self.gate.now())
+        await line.wait_for_exit()
+
+    def _order_for(self, hand: Hand) -> Order:
+        table, now = self._table, self.gate.now()
+        if len(table.hands) >= len(self._seats) or now >= self._opens_at:
+            table.lend(now)
+        order = table.order_for(hand, now)
+        for trip in order.trips:
+            self._spider.add_validators(trip)
+        order.concurrency = self._totals.share_for(hand, table.hands)
+        self._totals.deal_ticks(table.hands, now, now + 0.1 + 2 * self._round)
+        order.ticks, hand.ticks = hand.ticks, []
+        if not self._is_held() and len(self._visits) < self._queue_size:
+            order.most_visits = self._allowance("pagecount", "itemcount")
+            order.most_failures = self._allowance("errorcount")
+        return order
+
+    def _allowance(self, *limits: str) -> float:
+        """A child's part of what is left of the count limits."""
+        left = [count for name in limits if (count := self._stopper.left(name)) is not None]
+        return ceil(min(left) / len(self._table.hands)) if left else inf
+
+    def _take(self, hand: Hand, harvest: Harvest) -> None:
+        self._table.take(hand, harvest, self.gate.now())
+        if harvest.visits:
+            self._visits += harvest.visits
+            self._deaths = 0
+            wake_engine(self._crawler)
+        for sitemap in harvest.sitemaps:
+            self._spider.take_sitemap(sitemap)
+        for key, count in harvest.stats.items():
+            self._crawler.stats.inc_value(key, count)
+        for name, level, message in harvest.logs:
+            logging.getLogger(name).log(level, message)
+        for notice in harvest.notices:
+            self._tell(notice)
+
     def _deliver(self, visit: Visit) -> None:
-        if visit.item["status"]:
+        if visit.item.get("status"):
             self._stopper.count("pagecount")
         self._spider.deliver(visit)
 
-    async def _keep_dealing(self) -> None:
-        try:
-            while not self._stopper.reason:
-                if self._crew.error:
-                    raise self._crew.error
-                self._collect()
-                self._deal()
-                await asyncio.sleep(_POLL)
-        except Exception as error:
-            self._stopper.fail(error)
-
-    def _deal(self) -> None:
-        crew, now = self._crew, self.gate.now()
-        if crew.is_connected and not crew.size and not self._has_said_waiting:
-            self._has_said_waiting = True
-            self._spider.console.notice("Waiting for a worker to join the Dask cluster.")
-        while self._backlog.next_due <= now:
-            dealing.put_trips(self._backlog, self._backlog.release(now, 1000), now)
-        hands = min(crew.size, self._limits.concurrency) - len(self._out)
-        is_behind = len(self._visits) > crew.size * dealing.TRIPS_PER_BATCH
-        if hands <= 0 or self._backlog.next_wake > now or is_behind or self._spider.is_congested():
-            return
-        # A count limit may be about to be reached by visits that have not been counted yet.
-        if self._visits and (self._budget("errorcount") or self._budget("pagecount", "itemcount")):
-            return
-        running = [out.share for out in self._out.values()]
-        while hands and not dealing.share_of(self._limits, running, hands):
-            hands -= 1
-        dealt = dealing.deal_hosts(self._backlog, hands, now) if hands else []
-        for hosts in dealt:
-            share = dealing.share_of(self._limits, running, len(dealt))
-            assert share
-            self._submit(hosts, share)
-
-    def _submit(self, hosts: list[ParkedHost], share: Share) -> None:
-        trips, left = dealing.take_trips(self._backlog, hosts)
-        for trip in trips:
-            self._spider.add_validators(trip)
-        batch = Batch(
-            [ParkedHost(host.name, 0, host.memory) for host in hosts],
-            trips,
-            share,
-            self.gate.now(),
-            self._budget("errorcount"),
-            self._budget("pagecount", "itemcount"),
-        )
-        underway = [trip for trip in trips if trip.tried or trip.purpose == "sitemap"]
-        self._out[self._crew.submit(self._job, pickle.dumps(batch))] = _Out(share, left, underway)
-
-    def _budget(self, *limits: str) -> int | None:
-        """If the limit is reached in all, then one batch at least has reached this part of it."""
-        left = [count for name in limits if (count := self._stopper.left(name))]
-        return math.ceil(min(left) / max(self._crew.size, 1)) if left else None
-
-    def _collect(self) -> None:
-        for future in [future for future in self._out if future.done()]:
-            try:
-                packed = future.result()
-            except (Exception, CancelledError) as error:
-                if self._stopper.reason:
-                    continue
-                raise self._explain(error) from None
-            if packed is None and self._stopper.reason:
-                continue
-            harvest: Harvest | str = pickle.loads(packed) if packed else "it was called off"
-            if isinstance(harvest, str):
-                raise RunError(f"A batch could not be run: {harvest.rstrip('.')}.")
-            dealing.put_back(self._backlog, harvest, self._out.pop(future).left, self.gate.now())
-            self._visits += harvest.visits
-            for sitemap in harvest.sitemaps:
-                self._spider.take_sitemap(sitemap)
-            for key, count in harvest.stats.items():
-                self._crawler.stats.inc_value(key, count)
-            wake_engine(self._crawler)
-
-    def _explain(self, error: BaseException) -> RunError:
-        if isinstance(error, CancelledError | OSError) and self._crawler.settings["CLUSTER"]:
-            return RunError(f"The Dask scheduler at {self._crawler.settings['CLUSTER']} was lost.")
-        return RunError(f"A batch could not be run: {str(error).rstrip('.') or repr(error)}.")
+    def _tell(self, notice: str) -> None:
+        if notice not in self._told:
+            self._told.add(notice)
+            self._spider.console.notice(notice)
 
     async def _call_in(self) -> None:
-        self._dealing.cancel()
-        gives_up_at = time.monotonic() + _STOP_PATIENCE
-        while not all(future.done() for future in self._out) and time.monotonic() < gives_up_at:
-            await asyncio.sleep(_POLL)
-        with suppress(RunError):
-            self._collect()
-        while self._visits and not self._stopper.error:
+        tasks = [self._calling, *self._seats.values()]
+        for task in set(tasks) - self._working:
+            task.cancel()
+        is_finished = self._stopper.reason == "finished"
+        await asyncio.wait(tasks, timeout=_END_PATIENCE if is_finished else _STOP_PATIENCE)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        await self._crew.close()
+        while self._visits:
             self._spider.deliver(self._visits.popleft())
 
-    def _close_crew(self) -> None:
-        self._crew.close()
 
-
-def _pack_job(crawler: Crawler, spider: UrlsSpider) -> bytes:
-    settings = crawler.settings.copy_to_dict() | _CHILD_SETTINGS
-    settings |= {name: 0 for name in settings if str(name).startswith("CLOSESPIDER_")}
-    settings["LOG_LEVEL"] = max(log_level(crawler.settings), logging.WARNING)
-    return pickle.dumps(Job(settings, spider.arguments, spider.secrets))
+async def _ask(line: Line, message: bytes) -> Harvest:
+    """Raises EOFError if the child has died."""
+    answer = await line.exchange(message)
+    if not answer:
+        raise EOFError
+    harvest: Harvest | str = pickle.loads(answer)
+    if isinstance(harvest, str):
+        raise RunError(f"A child process failed: {harvest.rstrip('.')}.")
+    return harvest

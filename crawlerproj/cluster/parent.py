@@ -1,38 +1,39 @@
-"""A child's view of its parent. It exits when the pipe closes, and so is never an orphan."""
+"""The parent process, seen from a child."""
 
-import asyncio
 import os
 import pickle
-import threading
-from collections import deque
-from typing import IO
+import socket
+from contextlib import suppress
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
 
-from crawlerproj.cluster import pipes
+from crawlerproj.cluster.link import HEADER, framed
 
 
 class Parent:
-    def __init__(self, orders: IO[bytes], harvests: IO[bytes]) -> None:
-        self._orders, self._harvests = orders, harvests
-        self.batches: deque[bytes] = deque()
-        self.wants_stop = False
+    """Reads on a thread, which ends the process when the parent goes, whatever the loop does."""
 
-    def listen(self, loop: asyncio.AbstractEventLoop, arrived: asyncio.Event) -> None:
-        def read() -> None:
-            try:
-                while True:
-                    message = pipes.receive(self._orders)
-                    if message == pipes.STOP:
-                        self.wants_stop = True
-                    else:  # the job comes before every batch, and is known by now
-                        self.batches.append(pipes.receive(self._orders))
-                    loop.call_soon_threadsafe(arrived.set)
-            finally:
-                os._exit(0)
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._inbox: SimpleQueue[bytes] = SimpleQueue()
+        Thread(target=self._read, daemon=True).start()
 
-        threading.Thread(target=read, daemon=True).start()
+    def receive(self) -> Any:
+        return pickle.loads(self._inbox.get())
 
-    def reply(self, message: object) -> None:
+    def send(self, message: object) -> None:
+        with suppress(OSError):
+            self._channel.sendall(framed(pickle.dumps(message)))
+
+    def ask(self, message: object) -> Any:
+        self.send(message)
+        return self.receive()
+
+    def _read(self) -> None:
+        stream = self._channel.makefile("rb")
         try:
-            pipes.send(self._harvests, pickle.dumps(message))
-        except BrokenPipeError:
+            while size := int.from_bytes(stream.read(HEADER)):
+                self._inbox.put(stream.read(size))
+        finally:
             os._exit(0)

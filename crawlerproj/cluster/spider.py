@@ -1,157 +1,175 @@
-"""The spider of a child process. It fetches batches, and leaves the ledger to the driver."""
+"""The spider of a child process. It fetches what it is dealt, and leaves the rest to the driver."""
 
 import asyncio
 import gc
-import pickle
-from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import suppress
-from dataclasses import replace
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Self, cast
 
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from crawlerproj.cluster.batch import Batch, Harvest, Job
+from crawlerproj.cluster.frontier import ChildFrontier
+from crawlerproj.cluster.messages import Harvest, Job, Order, can_travel
 from crawlerproj.cluster.parent import Parent
-from crawlerproj.config.limits import limits_from
 from crawlerproj.core.trip import Trip
+from crawlerproj.core.urls import split
 from crawlerproj.downloader import downloader_of
 from crawlerproj.items import FetchedSitemap, Row, Visit
 from crawlerproj.ledger.results import Stage
-from crawlerproj.logs import hide_in_logs
+from crawlerproj.logs import hide_in_logs, log_level
+from crawlerproj.outputs.console import Console
+from crawlerproj.run.bottlenecks import BottleneckWatch
 from crawlerproj.run.profile import apply_profile
 from crawlerproj.run.visitor import Visitor
 from crawlerproj.scheduler import Scheduler
 from crawlerproj.scrapy_internals import is_engine_busy, wake_engine
 
-WINDOW = 2.0  # how long a batch starts new requests
-_WINDOW_TOKENS = 10  # but long enough for this many, since each batch begins with none
-_MOST_BYTES = 16 << 20  # roughly, of a harvest
-_IDLE_LIFETIME = 60  # on a cluster, nobody tells a child that its driver was killed
-_POLL = 0.01
-_COUNTED = ("downloader/", "retry/", "robotstxt/", "scheduler/", "response_received_count")
+_MOST_BYTES = 4 << 20  # roughly, of a harvest
+_ABORT_PATIENCE = 0.3
+_DRIVERS_STATS = ("item_", "log_count/")
 
 
-class BatchScheduler(Scheduler):
+class ChildScheduler(Scheduler):
     def push(self, trip: Trip) -> None:
-        spider = cast(BatchSpider, self._crawler.spider)
-        if trip.host in spider.hosts:
+        spider = cast(ChildSpider, self._crawler.spider)
+        if trip.request or spider.may_keep(trip):
             super().push(trip)
         else:
             spider.leave(trip)
 
 
-class BatchSpider(Visitor):
+class ChildSpider(Visitor):
     name = "urls"
 
     job: Job
     parent: Parent
-    hosts: frozenset[str] = frozenset()
-    _is_closed = True  # to new requests
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
         spider.arguments = spider.job.arguments
+        spider._begin(Order(0))
         apply_profile(crawler.settings)
         hide_in_logs(spider.job.secrets)
         crawler.signals.connect(spider.prepare, signals.spider_opened)
         return spider
 
     async def start(self) -> AsyncIterator[Any]:
-        parent, arrived = self.parent, asyncio.Event()
-        parent.listen(asyncio.get_running_loop(), arrived)
-        self._limits = limits_from(self.settings)
-        gc.freeze()
         try:
-            self.enable_rendering()
-            while parent.batches:
-                parent.reply(await self._run(pickle.loads(parent.batches.popleft())))
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_IDLE_LIFETIME):
-                        while not parent.batches:
-                            arrived.clear()
-                            await arrived.wait()
+            await self._serve()
         except Exception as error:
-            parent.reply(str(error) or type(error).__name__)
+            self.parent.send(str(error) or type(error).__name__)
+        self.stopper.stop("finished")
         return
         yield
 
     def is_congested(self) -> bool:
-        return self._is_closed
+        return (
+            len(self._harvest.visits) >= self._order.most_visits
+            or self._failures >= self._order.most_failures
+            or self._size > _MOST_BYTES
+        )
 
     def record(self, visit: Visit, item: Row, stage: Stage) -> None:
         visit.item = item
         self._harvest.visits.append(visit)
-        self._failures += item["outcome"] == "failed"
-        self._size += 100 * len(visit.links or ()) + len(item.get("body") or "")
-        if self._is_at_limit():
-            self._is_closed = True
+        self._failures += item.get("outcome") == "failed"
+        self._size += 200 * len(visit.links or visit.anchors or ())
+        if self.arguments.fields or self.arguments.extract:
+            self._size += sum(len(value) for value in item.values() if type(value) is str)
 
     def take_sitemap(self, sitemap: FetchedSitemap) -> None:
         self._harvest.sitemaps.append(sitemap)
 
     def leave(self, trip: Trip) -> None:
+        if trip.carried:  # a middleware may have left anything there
+            meta = trip.carried["meta"]
+            trip.carried["meta"] = {key: value for key, value in meta.items() if can_travel(value)}
         self._harvest.trips.append(trip)
 
-    async def _run(self, batch: Batch) -> Harvest:
-        self._begin(batch)
-        gate, downloader = self._scheduler.gate, downloader_of(self.crawler)
-        rate = batch.share.rate
-        closes_at = batch.now + max(WINDOW, _WINDOW_TOKENS / rate if rate else 0)
-        stragglers = None
-        while self._is_busy() or not (self._is_closed or gate.frontier.wake_at > closes_at):
-            await asyncio.sleep(_POLL)
+    def may_keep(self, trip: Trip) -> bool:
+        """Waits and moves to another host go through the driver, which keeps them on disk."""
+        has_moved = bool(trip.chain) and split(trip.chain[-1].url).host != trip.host
+        return trip.host in self._frontier.borrowed and not has_moved and trip.due <= self._now()
+
+    async def _serve(self) -> None:
+        self.enable_rendering()
+        gate = downloader_of(self.crawler).gate
+        logging.root.handlers = [_Relay(log_level(self.settings), lambda: self._harvest)]
+        watch = BottleneckWatch(_Notices(lambda: self._harvest))
+        gc.freeze()
+        order = await asyncio.to_thread(self.parent.ask, Harvest())
+        gate.reset(gate.frontier.limits, order.now)
+        self._now = gate.now
+        self._frontier = gate.frontier = ChildFrontier(gate.frontier.limits, gate.backlog)
+        while True:
             if self.stopper.error:
                 raise self.stopper.error
-            if stragglers is None and gate.now() > closes_at:
-                stragglers = set(downloader.active)
-            # While a slow request keeps the batch out anyway, the other workers may as well go on.
-            if self._size > _MOST_BYTES or (
-                stragglers is not None and stragglers.isdisjoint(downloader.active)
-            ):
-                self._is_closed = True
-            if self.parent.wants_stop or self._is_at_limit():
-                self._is_closed = True
-                downloader.abort()
-        self._is_closed = True
-        return self._end()
+            if self.stopper.reason:
+                raise RuntimeError(f"a middleware closed the spider ({self.stopper.reason})")
+            if order.is_last:
+                break
+            watch.sample(self._frontier)
+            self._frontier.obey(order, self._now())
+            harvest = self._reap(order)
+            wake_engine(self.crawler)
+            order = await asyncio.to_thread(self.parent.ask, harvest)
+        await self._abort()
+        self._harvest.trips += (t for t in self._frontier.waiting_trips() if not t.request)
+        self.parent.send(self._harvest_so_far(order))
 
-    def _begin(self, batch: Batch) -> None:
-        self._batch, self._harvest, self._failures, self._size = batch, Harvest(), 0, 0
-        self.hosts = frozenset(host.name for host in batch.hosts)
-        gate = self._scheduler.gate
-        gate.reset(replace(self._limits, **batch.share._asdict()), batch.now)
-        gate.frontier.bucket.empty(batch.now)  # the last batch may just have spent its tokens
-        gate.backlog.park(batch.hosts)
-        gate.backlog.put(batch.trips)
-        gate.backlog.credit(Counter(trip.host for trip in batch.trips))
-        self._is_closed = False
-        wake_engine(self.crawler)
+    def _begin(self, order: Order) -> None:
+        self._order, self._harvest, self._failures, self._size = order, Harvest(), 0, 0
 
-    def _end(self) -> Harvest:
-        harvest, gate, stats = self._harvest, self._scheduler.gate, self.crawler.stats
-        harvest.trips += self._scheduler.unfinished()
-        harvest.hosts, harvest.now = gate.backlog.parked(), gate.now()
-        harvest.stats = {k: v for k, v in stats.get_stats().items() if k.startswith(_COUNTED)}
-        for key in harvest.stats:
-            stats.set_value(key, 0)
+    def _reap(self, order: Order) -> Harvest:
+        # The driver has yet to count this harvest, so it comes off what the order allows.
+        order.most_visits -= len(self._harvest.visits)
+        order.most_failures -= self._failures
+        harvest = self._harvest_so_far(order)
+        harvest.ready, harvest.ailing, harvest.hosts = self._frontier.survey(harvest.now)
+        harvest.open = self._frontier.open
+        harvest.is_idle = not self._frontier.waiting and not self._is_busy()
         return harvest
 
-    @property
-    def _scheduler(self) -> Scheduler:
-        return cast(Scheduler, self.crawler.engine.scheduler)
+    def _harvest_so_far(self, order: Order) -> Harvest:
+        harvest, stats = self._harvest, self.crawler.stats
+        self._begin(order)
+        harvest.now = self._now()
+        for key, value in stats.get_stats().items():
+            if type(value) is int and value and not key.startswith(_DRIVERS_STATS):
+                harvest.stats[key] = value
+                stats.set_value(key, 0)
+        return harvest
+
+    async def _abort(self) -> None:
+        self._order.most_visits = 0
+        gives_up_at = time.monotonic() + _ABORT_PATIENCE
+        while self._is_busy() and time.monotonic() < gives_up_at:
+            downloader_of(self.crawler).abort()
+            await asyncio.sleep(0.002)
 
     def _is_busy(self) -> bool:
-        return (
-            is_engine_busy(self.crawler)
-            or self._scheduler.is_fetching_rules
-            or bool(self.stopper.scraping.tasks)
-        )
+        scheduler = cast(Scheduler, self.crawler.engine.scheduler)
+        is_scraping = bool(self.stopper.scraping.tasks)
+        return is_scraping or scheduler.is_fetching_rules or is_engine_busy(self.crawler)
 
-    def _is_at_limit(self) -> bool:
-        batch = self._batch
-        if batch.most_failures and self._failures >= batch.most_failures:
-            return True
-        return bool(batch.most_visits and len(self._harvest.visits) >= batch.most_visits)
+
+class _Relay(logging.Handler):
+    """The log is the driver's, wherever we run."""
+
+    def __init__(self, level: int, harvest: Callable[[], Harvest]) -> None:
+        super().__init__(level)
+        self._harvest = harvest
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._harvest().logs.append((record.name, record.levelno, self.format(record)))
+
+
+class _Notices(Console):
+    def __init__(self, harvest: Callable[[], Harvest]) -> None:
+        self._harvest = harvest
+
+    def notice(self, message: str) -> None:
+        self._harvest().notices.append(message)

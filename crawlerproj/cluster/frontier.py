@@ -1,0 +1,135 @@
+"""A child's frontier, which runs on borrowed hosts and on its part of the totals."""
+
+import pickle
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from math import inf
+
+from crawlerproj.cluster.messages import Order, ReturnedHost
+from crawlerproj.core.backlog import Backlog
+from crawlerproj.core.bucket import TokenBucket
+from crawlerproj.core.frontier import Frontier
+from crawlerproj.core.host import Host, Lane
+from crawlerproj.core.limits import Limits
+from crawlerproj.core.trip import Trip
+
+_LONG_REST = 1.0  # such a wait is spent with the driver, where it takes no room and outlives us
+_LATENESS = 0.03  # a tick may be used this late, or until the next one is due
+
+
+class Ticks(TokenBucket):
+    """A request takes one of the times that the driver's own bucket has allowed, too."""
+
+    def __init__(self, rate: float, burst: int) -> None:
+        super().__init__(rate, burst)
+        self.times: deque[float] = deque()
+
+    @property
+    def ready_at(self) -> float:
+        return max(super().ready_at, self.times[0]) if self.times else inf
+
+    def take(self, now: float) -> None:
+        super().take(now)
+        self.times.popleft()
+
+    def expire(self, now: float) -> None:
+        too_early = now - max(self.burst / self.rate, _LATENESS)
+        while self.times and self.times[0] < too_early:
+            self.times.popleft()
+
+
+class ChildFrontier(Frontier):
+    def __init__(self, limits: Limits, backlog: Backlog) -> None:
+        # The driver bounds what we hold, so none of it need go to disk.
+        super().__init__(replace(limits, queue_size=16 * limits.queue_size), backlog)
+        self._ticks = Ticks(limits.rate, limits.burst) if limits.rate else None
+        self.bucket = self._ticks or self.bucket
+        self.borrowed: set[str] = set()
+        self._spare: set[str] = set()
+        self._anchored: set[str] = set()  # by a middleware's own request, which cannot leave
+
+    def obey(self, order: Order, now: float) -> None:
+        roster = self._roster
+        self.limits = replace(self.limits, concurrency=order.concurrency)
+        if self._ticks:
+            self._ticks.times += order.ticks
+        for name, memory in order.memories.items():
+            self.borrowed.add(name)
+            host = roster.get(name, now)
+            if memory and not host.waiting and not host.open:
+                host.memory = pickle.loads(memory)
+        names = {trip.host for trip in order.trips}
+        for trip in order.trips:
+            self._receive(roster.get(trip.host, now), trip, now)
+            self._spare.discard(trip.host)
+        for name in names:
+            roster.place(roster.get(name, now), now)
+
+    def push(self, trip: Trip, now: float) -> None:
+        if trip.request and trip.host in self.borrowed:
+            self._anchored.add(trip.host)
+        super().push(trip, now)
+
+    def next(self, now: float) -> Trip | None:
+        if self._ticks:
+            self._ticks.expire(now)
+        return super().next(now)
+
+    def try_start(self, trip: Trip, now: float) -> bool:
+        if self._ticks:
+            self._ticks.expire(now)
+        return super().try_start(trip, now)
+
+    def survey(self, now: float) -> tuple[int, list[str], list[ReturnedHost]]:
+        """Requests that could start, hosts that need probes, and hosts that are given back.
+
+        A host goes back when it is of no use twice in a row: in between, the driver has learnt
+        what was done and has sent whatever else it had.
+        """
+        ready, ailing, spare, leaving = 0, [], set(), []
+        for name, host in self._roster.hosts.items():
+            ready_at = host.next_lane(now)[0] if host.waiting else inf
+            if ready_at <= now:
+                room = 1 if host.gap or host.own.rate else host.own.concurrency - host.open
+                ready += max(min(room, host.waiting), 1)
+            elif ready_at > now + _LONG_REST and self._may_go(host):
+                spare.add(name)
+                if name in self._spare:
+                    leaving.append((host, ready_at if host.waiting else 0))
+                    continue
+            if any(lane.origin and lane.origin.breaker.is_open for lane in host.lanes.values()):
+                ailing.append(name)
+        self._spare = spare
+        return ready, ailing, [self._give_back(host, wake) for host, wake in leaving]
+
+    def waiting_trips(self, hosts: Iterable[Host] | None = None) -> Iterator[Trip]:
+        for host in self._roster.hosts.values() if hosts is None else hosts:
+            for lane in host.lanes.values():
+                yield from lane.head
+                if lane.has_more:
+                    yield from self._backlog.take(host.name, lane.key, host.waiting)[0]
+
+    def _receive(self, host: Host, trip: Trip, now: float) -> None:
+        if trip.lesson:
+            host.learn(trip.origin, trip.lesson, now)
+            return
+        head = host.lane(trip.lane).head
+        head.insert(0 if trip.tried else len(head), trip)
+        host.waiting += 1
+        self._roster.buffered += 1
+
+    def _may_go(self, host: Host) -> bool:
+        is_held = host.open or (host.waiting and host.name in self._anchored)
+        return not is_held and host.name in self.borrowed
+
+    def _give_back(self, host: Host, wake: float) -> ReturnedHost:
+        trips = list(self.waiting_trips([host]))
+        self._roster.forget(host)
+        self.borrowed.remove(host.name)
+        self._anchored.discard(host.name)
+        return ReturnedHost(host.name, pickle.dumps(host.memory), wake, trips)
+
+    def _pop_probe(self, host: Host, lane: Lane, number: int) -> Trip | None:
+        """We hold only the front of a lane, and behind it the probes that the driver chose."""
+        return super()._pop_probe(host, lane, 0)

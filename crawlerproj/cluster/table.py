@@ -1,0 +1,221 @@
+"""Lends the backlog's hosts to the children, keeps each supplied, and takes back what they return.
+
+Every trip is in the backlog or in one hand, and every host is parked or lent to one hand.
+"""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import count, islice
+from math import ceil
+
+from crawlerproj.cluster.hand import Hand, Loan
+from crawlerproj.cluster.messages import Harvest, Order, ReturnedHost
+from crawlerproj.core.backlog import ParkedHost, Queued
+from crawlerproj.core.bucket import TokenBucket
+from crawlerproj.core.host import HostMemory
+from crawlerproj.core.limits import Limits
+from crawlerproj.core.trip import Lesson, Trip
+from crawlerproj.core.urls import address_of
+from crawlerproj.ledger.backlog import DiskBacklog
+
+_AT_ONCE = 1000
+_HEAD_START = 0.25  # a resting host is lent again this early, so that it loses no time
+_LONGEST_REST = 60
+_RECALL_PATIENCE = 3.0  # then a slow request is keeping the host, which should not idle meanwhile
+_ORPHAN_TIME = 0.5  # for the child of a killed worker to notice, and for its requests to close
+_PROBE_PLACES = (0.3, 0.5, 0.75, 1.0)  # the child uses the last first
+
+
+class Table:
+    def __init__(self, backlog: DiskBacklog, limits: Limits) -> None:
+        self._backlog, self._limits = backlog, limits
+        self._most_hosts = max(limits.queue_size, 2 * limits.concurrency)  # in one hand
+        self._loans: dict[str, Loan] = {}
+        self._sitemap_ids = count(-1, -1)
+        self.hands: list[Hand] = []
+
+    @property
+    def size(self) -> int:
+        return self._backlog.size + sum(hand.size for hand in self.hands)
+
+    def add(self, entries: Sequence[Queued]) -> None:
+        self._backlog.add(entries)
+        self._announce(entry[:2] for entry in entries)
+
+    def put(self, trips: Iterable[Trip], now: float) -> None:
+        queued = []
+        for trip in trips:
+            loan = self._loans.get(trip.host)
+            if trip.due > now:
+                self._backlog.delay(trip)
+            elif loan and len(loan.hand.urgent) < _AT_ONCE:
+                loan.hand.urgent.append(trip)
+            else:
+                queued.append(trip)
+        self._queue(queued)
+
+    def lend(self, now: float) -> None:
+        """The largest hosts first, each to the hand that has the fewest."""
+        backlog = self._backlog
+        if backlog.next_due <= now:
+            self.put(backlog.release(now, _AT_ONCE), now)
+        room = sum(self._most_hosts - len(hand.loans) for hand in self.hands)
+        if room <= 0 or backlog.next_wake > now:
+            return
+        for name, waiting, memory, _ in backlog.check_out(min(room, _AT_ONCE), now):
+            hand = min(self.hands, key=lambda hand: len(hand.loans))
+            quota = 4 * self._limits.hosts.get(name, self._limits.host).concurrency
+            loan = Loan(name, hand, memory, waiting, set(backlog.lanes(name)), quota, quota)
+            self._loans[name] = hand.loans[name] = hand.hungry[name] = loan
+            hand.new.append(loan)
+
+    def balance(self, now: float) -> None:
+        """Recalls hosts from hands that have many, when another has few: it is new, or is done."""
+        counts = [len(hand.loans) for hand in self.hands]
+        fair = ceil(sum(counts) / max(len(counts), 1))
+        is_uneven = min(counts, default=0) < 0.75 * fair
+        for hand in self.hands:
+            recalled = [loan for loan in hand.loans.values() if loan.recalled_at is not None]
+            for loan in recalled:
+                if now - max(loan.recalled_at or 0, loan.struck_at) > _RECALL_PATIENCE:
+                    loan.recalled_at, hand.hungry[loan.host] = None, loan
+            excess = len(hand.loans) - len(recalled) - fair
+            if is_uneven and excess > 0:
+                free = (loan for loan in hand.loans.values() if loan.may_be_recalled(now))
+                for loan in islice(free, excess):
+                    loan.recalled_at = now
+
+    def order_for(self, hand: Hand, now: float) -> Order:
+        order = Order(now, {loan.host: loan.memory for loan in hand.new})
+        urgent, surplus, hand.new, hand.urgent = hand.urgent, [], [], []
+        for trip in urgent:
+            loan = hand.loans[trip.host]
+            if loan.out[trip.lane] < 2 * loan.quota and loan.recalled_at is None:
+                self._deal(loan, [trip], order)
+            else:
+                surplus.append(trip)
+        self._queue(surplus)
+        hungry, hand.hungry = hand.hungry, {}
+        for loan in hungry.values():
+            if loan.recalled_at is None:
+                self._refill(loan, order)
+        return order
+
+    def take(self, hand: Hand, harvest: Harvest, now: float) -> None:
+        hand.open, hand.ready, hand.is_idle = harvest.open, harvest.ready, harvest.is_idle
+        hand.claim = max(hand.share, hand.open)
+        hand.lag = max(min(hand.lag, now - harvest.now), 0)
+        for visit in harvest.visits:
+            hand.strike(visit.id, now)
+        for sitemap in harvest.sitemaps:
+            hand.strike(sitemap.trip.id, now)
+        for trip in harvest.trips:
+            hand.strike(trip.id, now)
+            trip.due += hand.lag if trip.due > harvest.now else 0
+        if harvest.hosts:
+            self._park(hand, harvest.hosts, now)
+        self.put(harvest.trips, now)
+        if harvest.is_idle:  # a user's middleware has discarded whatever is unaccounted for
+            for number in list(hand.trips):
+                hand.strike(number, now)
+        for name in harvest.ailing:
+            if (loan := hand.loans.get(name)) and loan.wants_probes is None:
+                loan.wants_probes, hand.hungry[name] = True, loan
+
+    def dismiss(self, hand: Hand, now: float) -> None:
+        """Takes back all that a child had, as it was when dealt."""
+        self.hands.remove(hand)
+        trips, parked = [trip for trip, _ in hand.trips.values()] + hand.urgent, []
+        for name, loan in hand.loans.items():
+            del self._loans[name]
+            parked.append(ParkedHost(name, loan.left, self._recover(loan, now + _ORPHAN_TIME)))
+            trips += (
+                Trip.to(address_of(origin), purpose="robots", lesson=Lesson(None))
+                for origin in loan.rules_asked
+            )
+        self._backlog.park(parked)
+        self.put(trips, now)
+
+    def _queue(self, trips: list[Trip]) -> None:
+        if trips:
+            self._backlog.put(trips)
+            self._announce((trip.host, trip.lane) for trip in trips)
+
+    def _announce(self, places: Iterable[tuple[str, str]]) -> None:
+        parked: Counter[str] = Counter()
+        for (name, lane), number in Counter(places).items():
+            if loan := self._loans.get(name):
+                loan.left += number
+                loan.lanes.add(lane)
+                loan.has_news, loan.hand.hungry[name] = True, loan
+            else:
+                parked[name] += number
+        self._backlog.credit(parked)
+
+    def _refill(self, loan: Loan, order: Order) -> None:
+        low = [lane for lane in loan.lanes if loan.is_low(lane)]
+        if low:
+            loan.note_refill(order.now)
+        taken: list[Trip] = []
+        for lane in low:
+            trips, has_more = self._backlog.take(loan.host, lane, loan.quota - loan.out[lane])
+            taken += trips
+            if not has_more:
+                loan.lanes.remove(lane)
+        if loan.wants_probes:
+            found = (
+                self._backlog.take_probe(loan.host, lane, place)
+                for lane in loan.lanes
+                for place in _PROBE_PLACES
+            )
+            taken += filter(None, found)
+            loan.wants_probes = False
+        loan.left, loan.has_news = loan.left - len(taken), False
+        self._deal(loan, taken, order)
+        if any(map(loan.is_low, loan.lanes)):
+            loan.hand.hungry[loan.host] = loan
+
+    def _deal(self, loan: Loan, trips: list[Trip], order: Order) -> None:
+        order.trips += trips
+        for trip in trips:
+            if trip.purpose != "robots":
+                trip.id = trip.id or next(self._sitemap_ids)
+                loan.hand.trips[trip.id] = trip, loan
+                loan.out[trip.lane] += 1
+            elif not trip.lesson:
+                loan.rules_asked.add(trip.asks_for)
+
+    def _park(self, hand: Hand, hosts: list[ReturnedHost], now: float) -> None:
+        parked, unasked = [], []
+        for name, memory, wake, trips in hosts:
+            loan = hand.loans.pop(name)
+            del self._loans[name]
+            hand.hungry.pop(name, None)
+            for trip in trips:
+                hand.strike(trip.id, now)
+            unasked += trips
+            may_rest = wake and not loan.has_news and loan.recalled_at is None
+            wake = min(wake - _HEAD_START, now + _LONGEST_REST) if may_rest else 0
+            parked.append(ParkedHost(name, loan.left + len(trips), _later(memory, hand.lag), wake))
+        self._backlog.put(unasked)
+        self._backlog.park(parked)
+        urgent, hand.urgent = hand.urgent, []
+        self.put(urgent, now)
+
+    def _recover(self, loan: Loan, quiet_at: float) -> bytes:
+        """We do not know when the host was last asked, so we take it to be the last moment."""
+        bucket = TokenBucket(self._limits.hosts.get(loan.host, self._limits.host).rate)
+        memory: HostMemory = pickle.loads(loan.memory) if loan.memory else HostMemory(bucket)
+        memory.last_start, memory.paused_until = quiet_at, max(memory.paused_until, quiet_at)
+        memory.bucket.empty(quiet_at)
+        for origin in memory.origins.values():
+            origin.awaits_rules = False
+        return pickle.dumps(memory)
+
+
+def _later(packed: bytes, lag: float) -> bytes:
+    """So that no wait ends early by another child's clock."""
+    memory: HostMemory = pickle.loads(packed)
+    memory.postpone(lag)
+    return pickle.dumps(memory)
