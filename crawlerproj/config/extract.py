@@ -1,5 +1,7 @@
 """The `[extract]` table of a job file."""
 
+import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jmespath
@@ -13,6 +15,10 @@ from crawlerproj.core.exits import BadUse
 from crawlerproj.items import OWN_COLUMNS
 
 _LANGUAGES = ("css", "xpath", "jmespath")
+_XPATH_TOKEN = re.compile(
+    r""""[^"]*"|'[^']*'|(?:(?<![\w.:-])([\w.-]+(?::[\w.-]+)?)\s*)?\(|[\[\])]"""
+)
+_XPATH_OPERATORS = ("and", "or", "div", "mod")
 
 
 class Extractor(NamedTuple):
@@ -29,25 +35,51 @@ def check_query(language: str, query: str, where: str) -> None:
     try:
         if language == "jmespath":
             _check_functions(jmespath.compile(query).parsed)
+        elif language == "css":
+            Selector(text="<p>").css(query)
         else:
-            getattr(Selector(text="<p>"), language)(query)
-    except (SelectorError, JMESPathError, ValueError) as error:
-        reason = str(error).splitlines()[0].rstrip(":.")
+            _check_xpath(query)
+    except (SelectorError, JMESPathError, ValueError, TypeError, re.error) as error:
+        reason = str(error).splitlines()[0].partition(" in //p[")[0].rstrip(":.")
         raise BadUse(f"{where}: {query!r} is not valid {language} ({reason}).") from None
 
 
+def _check_xpath(query: str) -> None:
+    """libxml2 finds a bad predicate or call only once a page reaches it, so each is tried alone."""
+    sample = Selector(text="<p>")
+    sample.xpath(query)
+    for part in _predicates_and_calls(query):
+        sample.xpath(f"//p[{part}]")
+
+
+def _predicates_and_calls(query: str) -> Iterator[str]:
+    starts: list[int] = []
+    for token in _XPATH_TOKEN.finditer(query):
+        if token[0].endswith(("(", "[")):
+            is_call = token[1] and token[1][0].isalpha() and token[1] not in _XPATH_OPERATORS
+            starts.append(token.start() if is_call else token.end() - token[0].endswith("("))
+        elif token[0] in (")", "]") and starts:
+            yield query[starts.pop() : token.end() if token[0] == ")" else token.start()]
+
+
 def _check_functions(node: Any) -> None:
-    """JMESPath itself finds an unknown function only once a page reaches the call."""
+    """JMESPath too finds a bad call only once a page reaches it."""
     if not isinstance(node, dict):
         return
-    known = Functions.FUNCTION_TABLE
-    if node["type"] == "function_expression" and node["value"] not in known:
-        raise ValueError(f"there is no function {node['value']}")
+    if node["type"] == "function_expression":
+        name, given = node["value"], len(node["children"])
+        if name not in Functions.FUNCTION_TABLE:
+            raise ValueError(f"there is no function {name}")
+        wanted = Functions.FUNCTION_TABLE[name]["signature"]
+        if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
+            raise ValueError(f"wrong number of arguments for {name}")
     for child in node["children"]:
         _check_functions(child)
 
 
 def _parse(name: str, given: Any, where: str) -> Extractor:
+    if not name.strip():
+        raise BadUse(f"{where}has a column with no name.")
     if name in OWN_COLUMNS:
         raise BadUse(f"{where} is one of the crawler's own columns; choose another name.")
     options = given if isinstance(given, dict) else {"css": given}
