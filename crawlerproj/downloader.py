@@ -76,7 +76,7 @@ class Downloader:
         self.aborted: list[Request] = []  # an ordinary spider's, for JOBDIR to keep
         self.slots: dict[str, Any] = {}  # Scrapy's tools expect the name
         self.scheduled: Request | None = None  # the one that the scheduler has just given out
-        self.render: Callable[[Request, Response], Awaitable[Response]] | None = None
+        self.render: Callable[[Request, Response, float], Awaitable[Response]] | None = None
         crawler.signals.connect(self.curl.close, signals.engine_stopped)
 
     def needs_backout(self) -> bool:
@@ -180,7 +180,7 @@ class Downloader:
         trip.refusals += status in REFUSALS
         pause = retry_after(response) if status in self._pausing else None
         if self.render and status not in self._pausing:
-            response = await self.render(request, response)
+            response = await self.render(request, response, latency)
         self.gate.finish(trip, Answer(status, None, latency, pause))
         return response
 

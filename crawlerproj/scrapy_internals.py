@@ -1,4 +1,4 @@
-"""Every use of Scrapy's private parts. tests/test_scrapy_internals.py pins what they rely on."""
+"""Every use of Scrapy's private parts. test_scrapy_internals.py pins what they rely on."""
 
 import asyncio
 import sys
@@ -61,12 +61,6 @@ def keep_suffix_list_offline() -> None:
         cookies._split_domain = cookies.TLDExtract(
             suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True
         )
-
-
-async def launch_playwright(handler: Any) -> None:
-    """scrapy-playwright launches when the engine starts, which is past by the time we need it."""
-    await handler._launch()
-    await handler._maybe_launch_browser()
 
 
 class Scraping:

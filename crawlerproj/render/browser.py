@@ -1,43 +1,29 @@
-"""Chromium, through scrapy-playwright. Imported only when the first page needs it."""
+"""The browser as the crawl sees it: a few places, a time limit, and a fresh start after a crash.
+
+Imported only when the first page needs it.
+"""
 
 import asyncio
-import logging
 import time
-from contextlib import suppress
+from collections.abc import Coroutine
 from itertools import count
 from typing import Any
 
-from playwright.async_api import Error as PlaywrightError
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
-from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
-from scrapy_playwright.page import PageMethod
 
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.config.limits import limits_from
-from crawlerproj.core.cookies import store_cookie
 from crawlerproj.core.outcomes import Fault
 from crawlerproj.core.trip import META_KEY, Trip
-from crawlerproj.core.urls import address_of
 from crawlerproj.download.errors import error_for, timeout_fault
 from crawlerproj.download.handler import CurlDownloadHandler
-from crawlerproj.render.subrequests import Subrequests
-from crawlerproj.render.tab import Departure, Tab, TabOptions
-from crawlerproj.scrapy_internals import launch_playwright
+from crawlerproj.render.chromium import Chromium
+from crawlerproj.render.subrequests import Network, Subrequests
+from crawlerproj.render.tab import Departure, Tab, TabOptions, browser_fault
 
-_ARGUMENTS = [
-    # Whatever we do not fetch for a page, such as a WebSocket or a pop-up, reaches nothing.
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-    "--no-proxy-server",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--disable-sync",
-]
-_LAUNCH_TIMEOUT = 60
-_CLOSE_TIMEOUT = 5
+_MOST_FAILED_LAUNCHES = 3
 
 
 class Browser:
@@ -45,153 +31,89 @@ class Browser:
         self, crawler: Crawler, executable: str, curl: CurlDownloadHandler, arguments: Arguments
     ) -> None:
         self._crawler, self._executable = crawler, executable
-        self._curl, self._excludes = curl, arguments.excludes
-        settings = crawler.settings
-        self._limits = limits_from(settings)
-        self._options = TabOptions(
-            settings["DOWNLOAD_TIMEOUT"], settings["RENDER_WAIT_FOR"], settings["RENDER_MEDIA"]
-        )
+        settings = self._settings = crawler.settings
+        self._network = Network(curl, limits_from(settings), arguments.excludes)
+        self._options = TabOptions.from_settings(settings)
         self._places = asyncio.Semaphore(settings["RENDER_MAX_PAGES"])
-        self._launch: asyncio.Task[Any] | None = None
-        self._context_names = map(str, count())
-        self._cleaning: set[asyncio.Task[None]] = set()
-        logging.getLogger("scrapy-playwright").setLevel(logging.ERROR)  # rows say what failed
+        self._chromium: Chromium | None = None
+        self._launches_left = _MOST_FAILED_LAUNCHES
+        self._names = map(str, count())
+        self._chores: set[asyncio.Task[None]] = set()
 
-    async def render(self, request: Request, document: Response) -> Response:
-        """Neither the wait for a place nor the launch counts against DOWNLOAD_TIMEOUT."""
+    async def render(self, request: Request, document: Response, spent: float) -> Response:
+        """`spent` is the part of DOWNLOAD_TIMEOUT that the document took. Neither the wait for
+        a place nor the launch counts."""
         await self._places.acquire()
         try:
-            handler = await self._handler()
+            chromium = await self._started(document.status)
         except BaseException:
             self._places.release()
             raise
         trip: Trip = request.meta[META_KEY]
-        timeout = self._options.timeout
-        subrequests = Subrequests(
-            self._curl, request, document, self._limits, self._excludes, timeout / 3
-        )
-        tab, context = Tab(trip, document, subrequests, self._options), next(self._context_names)
-        showing = asyncio.create_task(handler.download_request(self._request(trip, tab, context)))
-        started = time.monotonic()
+        timeout = request.meta.get("download_timeout") or self._settings["DOWNLOAD_TIMEOUT"]
+        left, started, name = timeout - spent, time.monotonic(), next(self._names)
+        subrequests = Subrequests(self._network, request, document, left * 2 / 3)
+        tab = Tab(request, document, subrequests, self._options, left)
+        opened = asyncio.create_task(chromium.open_tab(name, trip.url, tab.prepare, tab.watch))
+        opened.add_done_callback(tab.note_end)
         try:
-            left = timeout - request.meta.get("download_latency", 0)
-            waited: list[asyncio.Future[Any]] = [showing, tab.interrupted]
-            await asyncio.wait(waited, timeout=left, return_when=asyncio.FIRST_COMPLETED)
-            return self._response(trip, document, tab, showing)
+            await asyncio.wait([tab.outcome], timeout=left)
+            outcome = (
+                tab.outcome.result() if tab.outcome.done() else timeout_fault(tab.stage, timeout)
+            )
         finally:
             trip.elapsed += time.monotonic() - started
             tab.abandon()
-            cleaning = asyncio.create_task(self._clean_up(handler, context, showing))
-            self._cleaning.add(cleaning)
-            cleaning.add_done_callback(self._cleaning.discard)
+            self._do(self._vacate(chromium, name, opened))
+        if isinstance(outcome, Fault):
+            raise error_for(outcome, document.status)
+        if isinstance(outcome, Departure):
+            return _redirect(document, outcome)
+        return self._rendered(document, outcome)
 
     async def close(self) -> None:
-        for cleaning in self._cleaning:
-            cleaning.cancel()
-        if self._launch:
-            with suppress(Exception):
-                await _shut(await self._launch)
+        if self._chromium:
+            self._do(self._chromium.stop())
+        await asyncio.gather(*self._chores, return_exceptions=True)
 
-    async def _handler(self) -> Any:
-        if self._launch is None or (self._launch.done() and self._launch.exception()):
-            self._launch = asyncio.create_task(self._start())
+    async def _started(self, status: int) -> Chromium:
+        chromium = self._chromium
+        if chromium and chromium.has_failed:
+            self._launches_left = (
+                _MOST_FAILED_LAUNCHES if chromium.has_started else self._launches_left - 1
+            )
+            if self._launches_left > 0:
+                self._do(chromium.stop())
+                chromium = None
+        if chromium is None:
+            chromium = self._chromium = Chromium(self._crawler, self._executable)
         try:
-            return await asyncio.shield(self._launch)
+            await chromium.wait_until_started()
         except Exception as error:
-            raise error_for(_fault("The browser did not start", error)) from None
+            fault = browser_fault("The browser did not start", error)
+            raise error_for(fault._replace(passing=self._launches_left > 1), status) from None
+        return chromium
 
-    async def _start(self) -> Any:
-        handler = ScrapyPlaywrightDownloadHandler.from_crawler(self._crawler)
-        config = handler.config
-        config.navigation_timeout_ms, config.target_closed_max_retries = 0, 0
-        config.max_pages_per_context = 1
-        config.launch_options = {
-            "executable_path": self._executable,
-            **dict.fromkeys(("handle_sigint", "handle_sigterm", "handle_sighup"), False),
-            **config.launch_options,
-            "args": [*_ARGUMENTS, *config.launch_options.get("args", ())],
-        }
+    async def _vacate(self, chromium: Chromium, name: str, opened: asyncio.Task[None]) -> None:
         try:
-            await asyncio.wait_for(launch_playwright(handler), _LAUNCH_TIMEOUT)
-        except Exception:
-            await _shut(handler)
-            raise
-        return handler
+            await chromium.close_tab(name, opened)
+        finally:
+            self._places.release()
 
-    def _request(self, trip: Trip, tab: Tab, context: str) -> Request:
-        """A context for each page: no cookie outlives its URL, and no memory builds up."""
-        agent = self._crawler.settings["USER_AGENT"] or None
-        meta = {
-            "verbatim_url": True,
-            "playwright": True,
-            "playwright_context": context,
-            "playwright_context_kwargs": {
-                "user_agent": agent,
-                "service_workers": "block",
-                "accept_downloads": False,
-            },
-            "playwright_page_init_callback": tab.attach,
-            "playwright_page_methods": [PageMethod(tab.settle)],
-        }
-        return Request(trip.url, meta=meta)
+    def _do(self, chore: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(chore)
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
 
-    def _response(
-        self, trip: Trip, document: Response, tab: Tab, showing: asyncio.Task[Response]
-    ) -> Response:
-        status = document.status
-        if tab.interrupted.done():
-            if departure := tab.interrupted.result():
-                return _redirect(trip, document, departure)
-            raise error_for(Fault("render", "The browser's renderer crashed.", True), status)
-        if not showing.done():
-            stage = f"waiting for {self._options.wait_for}" if tab.awaits_selector else "rendering"
-            raise error_for(timeout_fault(f"while {stage}", self._options.timeout), status)
-        if error := showing.exception():
-            raise error_for(_fault("The browser failed", error), status)
-        body, flags = showing.result().text.encode(errors="replace"), ["rendered"]
-        if 0 < (most := self._crawler.settings["DOWNLOAD_MAXSIZE"]) < len(body):
+    def _rendered(self, document: Response, markup: str) -> Response:
+        body, flags = markup.encode(errors="replace"), ["rendered"]
+        if 0 < (most := self._options.max_size) < len(body):
             body, flags = body[:most], [*flags, "truncated"]
         return document.replace(cls=HtmlResponse, body=body, encoding="utf-8", flags=flags)
 
-    async def _clean_up(self, handler: Any, context: str, showing: asyncio.Task[Response]) -> None:
-        try:
-            async with asyncio.timeout(_CLOSE_TIMEOUT):
-                showing.cancel()
-                await asyncio.gather(showing, return_exceptions=True)
-                if wrapper := handler.context_wrappers.get(context):
-                    with suppress(PlaywrightError):
-                        await wrapper.context.close()
-            is_sound = hasattr(handler, "browser") and handler.browser.is_connected()
-        except Exception:
-            is_sound = False
-        launch = self._launch
-        is_current = (
-            launch and launch.done() and not launch.exception() and launch.result() is handler
-        )
-        if is_current and not is_sound:
-            self._launch = None
-        self._places.release()
-        if is_current and not is_sound:
-            await _shut(handler)
 
-
-def _redirect(trip: Trip, document: Response, departure: Departure) -> Response:
-    with suppress(ValueError):
-        if address_of(departure.url).origin == trip.origin:
-            for cookie in departure.cookies.split(";"):
-                store_cookie(trip, f"{cookie}; path=/")
-    response = document.replace(flags=["navigated", "rendered"])
+def _redirect(document: Response, departure: Departure) -> Response:
+    response = document.replace(flags=["navigated"])
     response.headers[b"Location"] = departure.url
+    response.headers.pop(b"Set-Cookie", None)  # the trip has them as the page left them
     return response
-
-
-def _fault(what: str, error: BaseException) -> Fault:
-    reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-    return Fault("render", f"{what}: {reason[:200].rstrip('.')}.", passing=True)
-
-
-async def _shut(handler: Any) -> None:
-    for step in (handler.close, lambda: handler.browser_provider.close()):
-        with suppress(Exception):
-            await asyncio.wait_for(step(), _CLOSE_TIMEOUT)
-            return

@@ -4,6 +4,9 @@ Every page is fetched plainly first, and the browser is handed that response. So
 robots.txt, retries and redirects are those of any other URL, and no page is requested twice.
 """
 
+import asyncio
+import re
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from scrapy import Request
@@ -12,6 +15,7 @@ from scrapy.http import Response
 
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.config.extract import check_query
+from crawlerproj.core.exits import BadUse
 from crawlerproj.core.trip import META_KEY, Trip
 from crawlerproj.download.handler import CurlDownloadHandler
 from crawlerproj.pages.extraction import extract, is_empty
@@ -27,22 +31,27 @@ class Renderer:
     def __init__(self, crawler: Crawler, arguments: Arguments, curl: CurlDownloadHandler) -> None:
         self._crawler, self._arguments, self._curl = crawler, arguments, curl
         if selector := crawler.settings["RENDER_WAIT_FOR"]:
-            check_query("css", selector, "RENDER_WAIT_FOR")
+            _check_selector(selector)
         self._executable = find_browser(crawler.settings["RENDER_BROWSER"])
         self._browser: Browser | None = None
 
-    async def render(self, request: Request, response: Response) -> Response:
+    async def render(self, request: Request, response: Response, spent: float) -> Response:
         if not self._is_wanted(request.meta[META_KEY], response):
             return response
-        if self._browser is None:
-            from crawlerproj.render.browser import Browser
-
-            self._browser = Browser(self._crawler, self._executable, self._curl, self._arguments)
-        return await self._browser.render(request, response)
+        browser = self._browser or await self._load_browser()
+        return await browser.render(request, response, spent)
 
     async def close(self) -> None:
         if self._browser:
             await self._browser.close()
+
+    async def _load_browser(self) -> "Browser":
+        await asyncio.to_thread(import_module, "playwright.async_api")  # it would stall the loop
+        from crawlerproj.render.browser import Browser
+
+        if self._browser is None:
+            self._browser = Browser(self._crawler, self._executable, self._curl, self._arguments)
+        return self._browser
 
     def _is_wanted(self, trip: Trip, response: Response) -> bool:
         status, arguments = response.status, self._arguments
@@ -56,3 +65,9 @@ class Renderer:
             return True
         has_selectors = any(e.language != "jmespath" for e in arguments.extract.values())
         return has_selectors and status < 300 and is_empty(extract(response, arguments.extract))
+
+
+def _check_selector(selector: str) -> None:
+    check_query("css", selector, "RENDER_WAIT_FOR")
+    if scrapys := re.search(r"::\w+|:contains\b", re.sub(r"\[[^\]]*\]", "", selector)):
+        raise BadUse(f"RENDER_WAIT_FOR is read by the browser, which knows no {scrapys[0]}.")

@@ -1,86 +1,124 @@
 """Fetches what a page asks for, under the network rules, `exclude` and the proxy settings."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from weakref import WeakValueDictionary
 
 from scrapy import Request
 from scrapy.http import Response
 
 from crawlerproj.core.limits import Limits
 from crawlerproj.core.statuses import REDIRECTS
-from crawlerproj.core.trip import META_KEY, Trip
-from crawlerproj.core.urls import Address, address_of, resolve
+from crawlerproj.core.trip import META_KEY, Hop, Trip
+from crawlerproj.core.urls import address_of, resolve
 from crawlerproj.download.errors import FetchError
 from crawlerproj.download.handler import CurlDownloadHandler
 from crawlerproj.pages.inspector import came_from_public
 from crawlerproj.pages.text import header
+from crawlerproj.render.readiness import Traffic
 
-MOST_PER_PAGE = 500
-
+_MOST_PER_PAGE = 500
 _MOST_HOPS = 10
-_OURS = frozenset({"accept-encoding", "host", "content-length", "connection"})
+# These come from libcurl or from the user's settings, as they did for the document.
+_OURS = ("accept-encoding", "accept-language", "connection", "content-length", "host", "user-agent")
+_CREDENTIALS = ("authorization", "cookie")
+
+
+class Network:
+    """What the subrequests of all pages share."""
+
+    def __init__(
+        self, curl: CurlDownloadHandler, limits: Limits, excludes: Callable[[str], bool]
+    ) -> None:
+        self.curl, self.excludes, self._limits = curl, excludes, limits
+        self._total = asyncio.Semaphore(limits.concurrency)
+        self._hosts: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def turn(self, host: str) -> AsyncIterator[None]:
+        most = self._limits.hosts.get(host, self._limits.host).concurrency
+        async with self._hosts.setdefault(host, asyncio.Semaphore(most)), self._total:
+            yield
 
 
 class Subrequests:
-    def __init__(
-        self,
-        curl: CurlDownloadHandler,
-        request: Request,
-        document: Response,
-        limits: Limits,
-        excludes: Callable[[str], bool],
-        timeout: float,
-    ) -> None:
-        self._curl, self._limits, self._excludes = curl, limits, excludes
+    """Those of one page."""
+
+    def __init__(self, network: Network, request: Request, page: Response, timeout: float) -> None:
+        self._network = network
         self._page: Trip = request.meta[META_KEY]
-        self._from_public = came_from_public(document, self._page)
+        self._from_public = self._page.from_public or came_from_public(page, self._page)
         self._meta = {"verbatim_url": True, "download_timeout": timeout}
         if "proxy" in request.meta:
             self._meta["proxy"] = request.meta["proxy"]
-        self._slots: dict[str, asyncio.Semaphore] = {}
-        self._left = MOST_PER_PAGE
+        self._tasks: set[asyncio.Task[Response | None]] = set()
+        self._left = _MOST_PER_PAGE
+        self._open = self._ended = 0
+
+    @property
+    def traffic(self) -> Traffic:
+        return Traffic(len(self._tasks) - self._open, self._open, self._ended)
 
     async def fetch(
         self, url: str, method: str, headers: dict[str, str], body: bytes | None
     ) -> Response | None:
+        """None if it is barred, fails or is called off."""
+        task = asyncio.create_task(self._follow(url, method, _without(headers, _OURS), body))
+        self._tasks.add(task)
+        await asyncio.wait([task])
+        self._tasks.discard(task)
+        self._ended += 1
+        return None if task.cancelled() else task.result()
+
+    def close(self) -> None:
+        self._left = 0
+        for task in self._tasks:
+            task.cancel()
+
+    async def _follow(
+        self, url: str, method: str, headers: dict[str, str], body: bytes | None
+    ) -> Response | None:
         """Follows redirects itself: the browser would do so unseen."""
-        headers = {name: value for name, value in headers.items() if name not in _OURS}
-        from_public = self._from_public
-        try:
-            address = address_of(url)
+        with suppress(FetchError, ValueError):
+            trip = self._trip_to(url)
+            first_origin = trip.origin
             for _ in range(_MOST_HOPS):
                 self._left -= 1
-                if self._left < 0 or self._excludes(address.url):
-                    return None
-                trip = self._trip(address, from_public)
+                if self._left < 0 or self._network.excludes(trip.url):
+                    break
                 meta = {**self._meta, META_KEY: trip}
-                async with self._slot(trip.host):
-                    response = await self._curl.download_request(
-                        Request(trip.url, method=method, headers=headers, body=body, meta=meta)
-                    )
+                response = await self._send(
+                    Request(trip.url, method=method, headers=headers, body=body, meta=meta), trip
+                )
                 location = header(response, b"Location")
                 if response.status not in REDIRECTS or not location:
-                    return response
-                address = resolve(trip.url, location)
-                from_public = from_public or came_from_public(response, trip)
-                if address.origin != trip.origin:
-                    headers = {
-                        n: v for n, v in headers.items() if n not in ("cookie", "authorization")
-                    }
-                if response.status < 307:
-                    method, body = "GET", None
-        except (FetchError, ValueError):
-            pass
+                    if trip.origin != first_origin:  # the browser would credit them to the first
+                        response.headers.pop(b"Set-Cookie", None)
+                    return None if "truncated" in response.flags else response
+                trip.from_public = trip.from_public or came_from_public(response, trip)
+                trip.go_to(resolve(trip.url, location))
+                if trip.origin != first_origin:
+                    headers = _without(headers, _CREDENTIALS)
+                if response.status < 307 and method != "HEAD":
+                    method, body, headers = "GET", None, _without(headers, ("content-type",))
         return None
 
-    def _trip(self, address: Address, from_public: bool) -> Trip:
-        trip = Trip.to(address, from_public=from_public, is_direct=True)
-        trip.auth = trip.auth or self._page.auth
-        trip.external = not self._page.first_url.startswith(trip.origin + "/")
+    def _trip_to(self, url: str) -> Trip:
+        """As a hop from the page, so that credentials go where a redirect's would."""
+        page = self._page
+        trip = Trip.to(address_of(url), from_public=self._from_public, is_direct=True)
+        trip.auth, trip.chain = trip.auth or page.auth, (Hop(200, page.first_url),)
         return trip
 
-    def _slot(self, host: str) -> asyncio.Semaphore:
-        if host not in self._slots:
-            own = self._limits.hosts.get(host, self._limits.host)
-            self._slots[host] = asyncio.Semaphore(own.concurrency)
-        return self._slots[host]
+    async def _send(self, request: Request, trip: Trip) -> Response:
+        async with self._network.turn(trip.host):
+            self._open += 1
+            try:
+                return await self._network.curl.download_request(request)
+            finally:
+                self._open -= 1
+
+
+def _without(headers: dict[str, str], names: tuple[str, ...]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name not in names}

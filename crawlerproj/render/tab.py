@@ -5,146 +5,184 @@ it tries to leave, the rendering ends, and the crawl follows that as it follows 
 """
 
 import asyncio
-import time
+import re
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 from playwright.async_api import Error as PlaywrightError
 from playwright.async_api import Page, Route
 from scrapy import Request
 from scrapy.http import Response
+from scrapy.settings import BaseSettings
 
 from crawlerproj.config.values import is_header_name
-from crawlerproj.core.trip import Trip
-from crawlerproj.pages.text import content_type, media_type, text_of
+from crawlerproj.core.outcomes import Fault
+from crawlerproj.core.trip import META_KEY, Trip
+from crawlerproj.pages.text import content_type, declared_encoding, media_type, text_of
+from crawlerproj.render import storage
+from crawlerproj.render.probe import Probe
+from crawlerproj.render.readiness import Readiness
 from crawlerproj.render.subrequests import Subrequests
 
-_QUIET = 0.3  # no request and no change to the page for this long means that it is ready
-_MOST_UNREST = 5  # some pages never settle
-_BLANK_PATIENCE = 2  # a page that shows nothing may be waiting for a timer
 _POLL = 0.05
-_MEDIA = frozenset({"image", "media", "font"})
-_STATE = """() => [
-    document.getElementsByTagName("*").length,
-    document.documentElement?.textContent.length,
-    Boolean(document.body?.innerText.trim()),
-]"""
-# These describe the bytes on the wire, not the decoded body that the browser is given.
-_OF_THE_WIRE = (b"Content-Encoding", b"Content-Length", b"Transfer-Encoding", b"Connection")
+_SHOWN = 0.5
+_MEDIA = frozenset({"image", "media", "font", "texttrack"})
+# Reports add nothing to the page, and a stream of events has no last byte to wait for.
+_USELESS = frozenset({"ping", "cspreport", "manifest", "eventsource"})
+_WITHHELD = (
+    # They describe the bytes on the wire, not the decoded body that the browser is given.
+    *(b"Content-Encoding", b"Content-Length", b"Transfer-Encoding", b"Connection"),
+    b"Content-Disposition",
+)
+_CONTROL = re.compile(rb"[\0\r\n]")
+_CRASH = Fault("render", "The browser's renderer crashed.", passing=True)
 
 
 class Departure(NamedTuple):
     url: str
-    cookies: str
+
+
+class TabOptions(NamedTuple):
+    wait_for: str | None
+    refused: frozenset[str]  # types of resource
+    may_leave: bool
+    keeps_cookies: bool
+    max_size: int
+
+    @classmethod
+    def from_settings(cls, settings: BaseSettings) -> Self:
+        return cls(
+            settings["RENDER_WAIT_FOR"],
+            _USELESS if settings["RENDER_MEDIA"] else _USELESS | _MEDIA,
+            settings["REDIRECT_ENABLED"],
+            settings.getbool("COOKIES_ENABLED"),
+            settings["DOWNLOAD_MAXSIZE"],
+        )
 
 
 class Tab:
     def __init__(
-        self, trip: Trip, document: Response, subrequests: Subrequests, options: "TabOptions"
+        self,
+        request: Request,
+        document: Response,
+        subrequests: Subrequests,
+        options: TabOptions,
+        seconds: float,
     ) -> None:
-        self._trip, self._document = trip, document
+        self._request, self._document = request, document
         self._subrequests, self._options = subrequests, options
-        self._loading: set[asyncio.Task[Any]] = set()
-        self._active_at = 0.0
-        self.page: Page | None = None
-        self.awaits_selector = False
-        # None when the renderer crashed.
-        self.interrupted: asyncio.Future[Departure | None] = (
-            asyncio.get_running_loop().create_future()
-        )
+        self._loop = asyncio.get_running_loop()
+        # An error page is not expected to have it.
+        self._selector = options.wait_for if document.status < 300 else None
+        self._readiness = Readiness(self._loop.time(), seconds, not self._selector)
+        self._has_document = False
+        self._leaving_for: str | None = None
+        self.stage = "while rendering"
+        self.outcome: asyncio.Future[str | Departure | Fault] = self._loop.create_future()
 
-    async def attach(self, page: Page, request: Request) -> None:
-        self.page, self._has_document = page, False
-        page.on("crash", lambda _: self._interrupt(None))
+    async def prepare(self, page: Page) -> None:
+        self._page = page
+        page.on("crash", lambda _: self._end(_CRASH))
         await page.route("**", self._route)  # the last route to be added is the first to be asked
-        if cookies := self._trip.cookies:
-            with suppress(PlaywrightError):
-                await page.context.add_cookies(
-                    [
-                        {"name": name, "value": value, "url": f"{origin}{path}/"}
-                        for (origin, path, name), value in cookies.items()
-                    ]
-                )
+        self._probe = await Probe.install(page)
+        await storage.restore(page, self._request)
 
-    async def settle(self, page: Page) -> None:
-        if self._options.wait_for and self._document.status < 300:
-            self.awaits_selector = True
-            await page.wait_for_selector(self._options.wait_for, state="attached", timeout=0)
-            self.awaits_selector = False
-        began = self._active_at = time.monotonic()
-        last = None
-        while (now := time.monotonic()) - began < min(_MOST_UNREST, self._options.timeout / 2):
-            state = await page.evaluate(_STATE)
-            if state != last or self._loading:
-                last, self._active_at = state, now
-            elif now - self._active_at > (_QUIET if state[2] else _BLANK_PATIENCE):
-                return
+    async def watch(self, page: Page) -> None:
+        if self._selector:
+            self.stage = f"while waiting for {self._selector}"
+            while not await self._probe.has(self._selector):
+                await asyncio.sleep(_POLL)
+            self.stage = "while rendering"
+        while not self._readiness.is_ready(
+            await self._probe.look(), self._subrequests.traffic, self._loop.time()
+        ):
             await asyncio.sleep(_POLL)
+        markup = await self._probe.markup(self._options.max_size)
+        if not self._leaving_for:
+            self._end(markup)
+
+    def note_end(self, opened: asyncio.Task[None]) -> None:
+        error = None if opened.cancelled() else opened.exception()
+        if error and not self._leaving_for:
+            self._end(browser_fault("The browser failed", error))
 
     def abandon(self) -> None:
-        self._interrupt(None)
-        for task in self._loading:
-            task.cancel()
+        self.outcome.cancel()
+        self._subrequests.close()
 
-    def _interrupt(self, departure: Departure | None) -> None:
-        if not self.interrupted.done():
-            self.interrupted.set_result(departure)
+    def _end(self, outcome: str | Departure | Fault) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(outcome)
 
     async def _route(self, route: Route) -> None:
+        request = route.request
         with suppress(PlaywrightError):  # the page was closed meanwhile
-            if self.interrupted.done():
-                await route.abort()
-            elif route.request.is_navigation_request():
+            if request.is_navigation_request():
                 await self._navigate(route)
-            elif route.request.resource_type in _MEDIA and not self._options.loads_media:
+            elif request.resource_type in self._options.refused:
                 await route.abort()
+            elif response := await self._subrequests.fetch(
+                request.url, request.method, await request.all_headers(), request.post_data_buffer
+            ):
+                await route.fulfill(
+                    status=response.status, headers=_headers(response), body=response.body
+                )
             else:
-                await self._load(route)
+                await route.abort()
 
     async def _navigate(self, route: Route) -> None:
         request = route.request
-        is_main = self.page is not None and request.frame is self.page.main_frame
+        is_main = request.frame is self._page.main_frame
         if is_main and not self._has_document:
-            self._has_document, document = True, self._document
-            kind = media_type(content_type(document)) or "text/html"
-            headers = _headers(document) | {"Content-Type": f"{kind}; charset=utf-8"}
-            body = text_of(document).encode(errors="replace")
-            await route.fulfill(status=document.status, headers=headers, body=body)
-            return
-        if is_main and request.method == "GET":
-            cookies = await request.header_value("cookie")
-            self._interrupt(Departure(request.url, cookies or ""))
-        await route.abort("aborted")  # this reason alone leaves the page as it is
-
-    async def _load(self, route: Route) -> None:
-        request = route.request
-        fetching = asyncio.create_task(
-            self._subrequests.fetch(
-                request.url, request.method, await request.all_headers(), request.post_data_buffer
-            )
-        )
-        self._loading.add(fetching)
-        await asyncio.wait([fetching])
-        self._loading.discard(fetching)
-        self._active_at = time.monotonic()
-        if fetching.cancelled() or (response := fetching.result()) is None:
-            await route.abort()
+            self._has_document = True
+            kind, body = _labelled(self._document)
+            # For some statuses Chromium would show a page of its own. The row has the real one.
+            headers = _headers(self._document) | {"Content-Type": kind}
+            await route.fulfill(status=200, headers=headers, body=body)
+        elif is_main and request.method == "GET" and self._may_leave_for(request.url):
+            await self._leave(route)
         else:
-            await route.fulfill(
-                status=response.status, headers=_headers(response), body=response.body
-            )
+            await route.abort("aborted")  # this reason alone leaves the page as it is
+
+    def _may_leave_for(self, url: str) -> bool:
+        """A page that shows itself and then reloads, again and again, is a page and not a loop."""
+        trip: Trip = self._request.meta[META_KEY]
+        reloads_again = bool(trip.chain) and url == trip.url == trip.chain[-1].url
+        was_shown = self._readiness.shown_for(self._loop.time()) > _SHOWN
+        return self._options.may_leave and not (reloads_again and was_shown)
+
+    async def _leave(self, route: Route) -> None:
+        self._leaving_for = route.request.url
+        try:
+            await route.abort("aborted")
+            if self._options.keeps_cookies:
+                await storage.save(self._page, self._probe, self._request)
+        finally:
+            self._end(Departure(self._leaving_for))
 
 
-class TabOptions(NamedTuple):
-    timeout: float
-    wait_for: str | None
-    loads_media: bool
+def browser_fault(what: str, error: BaseException) -> Fault:
+    own_words = re.findall(r"\]\[err\] (.+)", str(error))  # from the browser's standard error
+    reason = (own_words[-1:] or str(error).strip().splitlines() or [type(error).__name__])[0]
+    reason = re.sub(r"^\w+\.\w+: ", "", reason)  # the name of Playwright's call
+    return Fault("render", f"{what}: {reason[:200].rstrip('.')}.", passing=True)
+
+
+def _labelled(document: Response) -> tuple[str, bytes]:
+    """Its type and body. A declared charset stays, since the page's scripts are read in it too."""
+    declared = content_type(document) or ""
+    if media_type(declared) and declared_encoding(document):
+        return declared, document.body
+    kind = media_type(declared) or "text/html"
+    return f"{kind}; charset=utf-8", text_of(document).encode(errors="replace")
 
 
 def _headers(response: Response) -> dict[str, str]:
     """Playwright wants one value for each name, with cookies on separate lines."""
-    return {
-        name.decode(): (b"\n" if name == b"Set-Cookie" else b", ").join(values).decode("latin-1")
-        for name, values in response.headers.items()
-        if name not in _OF_THE_WIRE and is_header_name(name.decode("latin-1"))
-    }
+    headers = {}
+    for name, values in response.headers.items():
+        if name not in _WITHHELD and is_header_name(name.decode("latin-1")):
+            separator = b"\n" if name == b"Set-Cookie" else b", "
+            joined = separator.join(_CONTROL.sub(b" ", value) for value in values)
+            headers[name.decode()] = joined.decode("latin-1")
+    return headers

@@ -1,0 +1,68 @@
+"""Decides when a page has finished filling itself in. It does no I/O."""
+
+from typing import NamedTuple
+
+_QUIET_LOOKS = 5  # counted in looks and not in time, so that a busy machine waits longer
+_BLANK_PATIENCE = 1  # for work that we cannot see, such as a worker's
+_TIMER_PATIENCE = 3
+_MOST_UNREST = 5  # some pages never settle
+_MOST_UNREST_IF_BARE = 10
+_BARE = 200  # characters, as for a shell
+_LAST_CALL = 0.8  # of the page's time
+
+
+class Look(NamedTuple):
+    """The page at one moment."""
+
+    is_loaded: bool
+    changes: int  # to the document so far
+    visible: int  # characters
+    next_timer: float | None  # in seconds from now
+
+
+class Traffic(NamedTuple):
+    """Its subrequests."""
+
+    queued: int = 0
+    open: int = 0
+    ended: int = 0
+
+
+class Readiness:
+    def __init__(self, now: float, seconds: float, heeds_timers: bool = True) -> None:
+        self._last_call = now + _LAST_CALL * seconds
+        self._heeds_timers = heeds_timers
+        self._seen: object = None
+        self._quiet_looks = 0
+        self._active_at = now
+        self._loaded_at: float | None = None
+
+    def is_ready(self, look: Look, traffic: Traffic, now: float) -> bool:
+        seen = look.is_loaded, look.changes, traffic
+        is_fetching = bool(traffic.queued or traffic.open)
+        if seen != self._seen or is_fetching:
+            self._seen, self._quiet_looks, self._active_at = seen, 0, now
+        else:
+            self._quiet_looks += 1
+        if look.is_loaded and self._loaded_at is None:
+            self._loaded_at = now
+        if self._is_still(look, now):
+            return True
+        # A page that is still held up at the last call is left to time out.
+        if traffic.queued or (is_fetching and not look.is_loaded):
+            return False
+        most = _MOST_UNREST_IF_BARE if is_fetching and look.visible < _BARE else _MOST_UNREST
+        return self.shown_for(now) > most or (look.is_loaded and now > self._last_call)
+
+    def shown_for(self, now: float) -> float:
+        return 0 if self._loaded_at is None else now - self._loaded_at
+
+    def _is_still(self, look: Look, now: float) -> bool:
+        quiet = now - self._active_at
+        if self._quiet_looks < _QUIET_LOOKS:
+            return False
+        if not (look.is_loaded and look.visible) and quiet < _BLANK_PATIENCE:
+            return False
+        if not self._heeds_timers or look.next_timer is None:
+            return True
+        return quiet + look.next_timer > _TIMER_PATIENCE

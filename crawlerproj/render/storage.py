@@ -1,0 +1,64 @@
+"""Carries cookies and web storage from a page that leaves to the next hop of the same URL.
+
+Each hop has a new browser context, and a page that marks its visitor and reloads would never
+end. As with redirects, everything goes back only to the origin that set it.
+"""
+
+import asyncio
+import json
+from contextlib import suppress
+
+from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import Page
+from scrapy import Request
+
+from crawlerproj.core.cookies import store_cookie
+from crawlerproj.core.trip import META_KEY, Trip
+from crawlerproj.core.urls import endpoint
+from crawlerproj.render.probe import Probe
+
+_META_KEY = "crawlerproj_storage"
+_MOST = 64 * 1024
+_READ_TIMEOUT = 1  # the page may spin as it leaves
+_WRITE = """window === top && [localStorage, sessionStorage].forEach(
+    (store, place) => %s[place].forEach(([name, value]) => store.setItem(name, value)))"""
+
+
+async def restore(page: Page, request: Request) -> None:
+    trip: Trip = request.meta[META_KEY]
+    if stored := request.meta.get(_META_KEY, {}).get(trip.origin):
+        await page.add_init_script(_WRITE % json.dumps(stored))
+    domain, is_secure = _domain(trip), trip.origin.startswith("https:")
+    for (origin, path, name), value in (trip.cookies or {}).items():
+        if origin == trip.origin:
+            with suppress(PlaywrightError):  # one that a browser would have refused
+                await page.context.add_cookies(
+                    [
+                        {
+                            "name": name,
+                            "value": value,
+                            "domain": domain,
+                            "path": path or "/",
+                            "secure": is_secure,
+                        }
+                    ]
+                )
+
+
+async def save(page: Page, probe: Probe, request: Request) -> None:
+    trip: Trip = request.meta[META_KEY]
+    with suppress(PlaywrightError, TimeoutError):
+        stored = await asyncio.wait_for(probe.storage(), _READ_TIMEOUT)
+        if len(json.dumps(stored)) <= _MOST:
+            request.meta[_META_KEY] = request.meta.get(_META_KEY, {}) | {trip.origin: stored}
+    cookies, domain = await page.context.cookies(), _domain(trip)
+    trip.cookies = {key: v for key, v in (trip.cookies or {}).items() if key[0] != trip.origin}
+    for cookie in cookies:
+        scope = cookie["domain"]
+        if scope == domain or (scope.startswith(".") and f".{domain}".endswith(scope)):
+            store_cookie(trip, f"{cookie['name']}={cookie['value']}; path={cookie['path']}")
+
+
+def _domain(trip: Trip) -> str:
+    name = endpoint(trip.origin)[0]
+    return f"[{name}]" if ":" in name else name
