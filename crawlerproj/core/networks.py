@@ -48,6 +48,6 @@ class NetworkRules:
         for network in self.blocked:
             if reached in network or address in network:
                 return Fault("blocked", f"{address} is in the blocked network {network}.")
-        if from_public and not self.allow_private and not reached.is_global:
+        if from_public and not self.allow_private and not is_public(address):
             return Fault("blocked", f"A public address points to the private address {address}.")
         return None
