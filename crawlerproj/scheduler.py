@@ -8,36 +8,29 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol, Self, runtime_checkable
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
-from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.job import job_dir
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.request import request_from_dict
+from twisted.python.failure import Failure
 
-from crawlerproj.core import robots
 from crawlerproj.core.backlog import Queued
-from crawlerproj.core.outcomes import Fault, internal_fault
+from crawlerproj.core.outcomes import DISALLOWED, Fault
 from crawlerproj.core.trip import META_KEY, Trip
 from crawlerproj.core.urls import address_of
-from crawlerproj.download.errors import fault_of
+from crawlerproj.download.errors import ignored_fault
 from crawlerproj.downloader import Stopped, downloader_of, trip_for
 from crawlerproj.extensions.closespider import CloseSpider
-from crawlerproj.scrapy_internals import wake_engine
+from crawlerproj.robotstxt import request_for_rules, rules_from
+from crawlerproj.scrapy_internals import has_receivers, wake_engine
 
 _WITHOUT_ENGINE_AT_ONCE = 200
 _OUR_META = {META_KEY, "verbatim_url", "download_latency", "wants_certificate", "cert_expires"}
-_ROBOTS_META = {
-    "verbatim_url": True,
-    "download_maxsize": robots.MAX_BYTES,
-    "allow_offsite": True,
-    "dont_redirect": True,
-    "dont_merge_cookies": True,
-}
 _SAVED_REQUESTS = "requests.pickle"
 
 
@@ -63,6 +56,7 @@ class Scheduler(BaseScheduler):
         self._dupefilter: BaseDupeFilter = build_from_crawler(
             load_object(settings["DUPEFILTER_CLASS"]), crawler
         )
+        self._count = crawler.stats.inc_value
         self._fetching_rules = 0
         if not self._owner:  # so that priorities count
             self.gate.reset(replace(self.gate.frontier.limits, read_ahead=1), self.gate.now())
@@ -108,6 +102,7 @@ class Scheduler(BaseScheduler):
         return is_free and not frontier.has_ready and self.gate.backlog.next_wake > self.gate.now()
 
     def add(self, entries: Sequence[Queued]) -> None:
+        self._count("scheduler/enqueued", len(entries))
         self.gate.add(entries)
 
     def push(self, trip: Trip) -> None:
@@ -128,7 +123,7 @@ class Scheduler(BaseScheduler):
             return False
         else:
             trip = trip_for(request, trip)
-        self._crawler.stats.inc_value("scheduler/enqueued")
+        self._count("scheduler/enqueued")
         try:
             self.push(trip)
         except Exception as error:
@@ -141,7 +136,7 @@ class Scheduler(BaseScheduler):
                 if self._is_held() or (trip := self.gate.next()) is None:
                     return None
                 if request := self._dispatch(trip):
-                    self._crawler.stats.inc_value("scheduler/dequeued")
+                    self._count("scheduler/dequeued")
                     self._downloader.scheduled = request
                     return request
             wake_engine(self._crawler)
@@ -155,6 +150,8 @@ class Scheduler(BaseScheduler):
         return self._owner is not None and self._owner.is_congested()
 
     def _dispatch(self, trip: Trip) -> Request | None:
+        if trip.verdict == DISALLOWED:
+            self._count("robotstxt/forbidden")
         if trip.request is not None:
             request: Request = trip.request
             request.meta[META_KEY] = trip
@@ -163,10 +160,25 @@ class Scheduler(BaseScheduler):
             self._fetch_rules(trip)
             return None
         assert self._owner
-        if trip.verdict:
-            self._owner.refuse_trip(trip, trip.verdict)
-            return None
-        return _with_carried(self._owner.request_for_trip(trip), trip)
+        if not trip.verdict:
+            request = _with_carried(self._owner.request_for_trip(trip), trip)
+            if trip.tried or not (objection := self._announce(request)):
+                return request
+            self.gate.finish(trip, None)
+            trip.verdict = objection
+        self._owner.refuse_trip(trip, trip.verdict)
+        return None
+
+    def _announce(self, request: Request) -> Fault | None:
+        """The engine signals only the requests that it passes to us, not those made here."""
+        crawler, signal = self._crawler, signals.request_scheduled
+        if has_receivers(crawler, signal):
+            for _, result in crawler.signals.send_catch_log(
+                signal, request=request, spider=crawler.spider, dont_log=IgnoreRequest
+            ):
+                if isinstance(result, Failure) and isinstance(result.value, IgnoreRequest):
+                    return ignored_fault(result.value)
+        return None
 
     def _take_back(self, trip: Trip, request: Request) -> None:
         """Keeps only what users' middlewares added, so that the trip can wait on disk."""
@@ -183,10 +195,9 @@ class Scheduler(BaseScheduler):
 
     def _fetch_rules(self, trip: Trip) -> None:
         """Through the downloader's middlewares, but past the spider."""
-        meta = {**_ROBOTS_META, META_KEY: trip}
-        request = _with_carried(Request(trip.url, NO_CALLBACK, meta=meta, dont_filter=True), trip)
+        request = _with_carried(request_for_rules(trip), trip)
         self._fetching_rules += 1
-        self._crawler.stats.inc_value("robotstxt/request_count")
+        self._count("robotstxt/request_count")
         self._downloader.start(request).add_done_callback(partial(self._learn_rules, trip))
 
     def _learn_rules(self, trip: Trip, task: asyncio.Task[Response | Request]) -> None:
@@ -195,27 +206,13 @@ class Scheduler(BaseScheduler):
             result = Stopped() if task.cancelled() else task.exception() or task.result()
             if isinstance(result, Request):
                 self.enqueue_request(result)
-            else:
-                self.push(trip.teach(self._rules_from(trip, result)))
+                return
+            if isinstance(result, Response):
+                self._count("robotstxt/response_count")
+                self._count(f"robotstxt/response_status_count/{result.status}")
+            self.push(trip.teach(rules_from(trip, result, self._agent)))
         except Exception as error:
             self._stopper.fail(error)
-
-    def _rules_from(
-        self, trip: Trip, result: Response | BaseException
-    ) -> robots.Rules | Fault | None:
-        if isinstance(result, Response):
-            if trip.fault and trip.fault.error == "throttled":
-                return trip.fault
-            return robots.rules_from(result.status, result.body, self._agent)
-        fault = fault_of(result)
-        if isinstance(result, Stopped) or (fault and fault.no_tls and trip.guessed):
-            return None
-        if fault is None:
-            is_ignored = isinstance(result, IgnoreRequest)
-            return robots.ALLOW_ALL if is_ignored else internal_fault(result, "Fetching robots.txt")
-        if fault.error in ("redirect_loop", "bad_redirect", "blocked", "excluded"):
-            return robots.ALLOW_ALL  # no file to be had; a blocked page is caught by itself
-        return fault._replace(detail=f"{fault.detail.rstrip('.')} (asking for robots.txt).")
 
     def _saved_requests(self) -> Path | None:
         folder = None if self._owner else job_dir(self._crawler.settings)

@@ -85,6 +85,10 @@ def fault_of(error: BaseException) -> Fault | None:
     return None
 
 
+def ignored_fault(error: exceptions.IgnoreRequest) -> Fault:
+    return Fault("excluded", f"A middleware ignored it: {str(error) or 'no reason given'}")
+
+
 def is_out_of_descriptors() -> bool:
     try:
         os.close(os.open(os.devnull, os.O_RDONLY))

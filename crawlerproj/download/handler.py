@@ -160,7 +160,7 @@ class CurlDownloadHandler(BaseDownloadHandler):
             if trip.request is not None:  # Scrapy's rule, for ordinary spiders
                 raise DownloadCancelledError(f"{request} is larger than DOWNLOAD_MAXSIZE.")
             flags.append("truncated")
-        self._note_timings(transfer, request, trip)
+        self._note_measures(transfer, request, trip)
         if transfer.body.is_on_disk and not trip.is_direct:
             await self._wait_for_room()
         body, headers = transfer.body.read(), transfer.headers
@@ -179,8 +179,9 @@ class CurlDownloadHandler(BaseDownloadHandler):
             raise stop
         return response
 
-    def _note_timings(self, transfer: Transfer, request: Request, trip: Trip) -> None:
+    def _note_measures(self, transfer: Transfer, request: Request, trip: Trip) -> None:
         meta, curl = request.meta, transfer.curl
+        self.crawler.stats.inc_value("downloader/request_bytes", curl.getinfo(pycurl.REQUEST_SIZE))
         meta["download_latency"] = curl.getinfo(pycurl.STARTTRANSFER_TIME)
         if meta.get("wants_certificate") and trip.origin.startswith("https:"):
             meta["cert_expires"] = self._expiries.read(trip.origin, curl)

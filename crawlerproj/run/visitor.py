@@ -12,7 +12,7 @@ from crawlerproj.config.arguments import Arguments
 from crawlerproj.core.outcomes import Fault, internal_fault
 from crawlerproj.core.statuses import status_fault
 from crawlerproj.core.trip import META_KEY, Trip
-from crawlerproj.download.errors import fault_of
+from crawlerproj.download.errors import fault_of, ignored_fault
 from crawlerproj.downloader import Stopped, downloader_of
 from crawlerproj.extensions.closespider import CloseSpider
 from crawlerproj.inputs import sitemaps
@@ -102,7 +102,7 @@ class Visitor(Spider):
             return None
         fault = fault_of(error)
         if fault is None and isinstance(error, IgnoreRequest):
-            fault = Fault("excluded", f"A middleware ignored it: {str(error) or 'no reason given'}")
+            fault = ignored_fault(error)
         elif fault is None:
             logger.error("Could not fetch %s", trip.url, exc_info=error)
             fault = internal_fault(error, "The download")
