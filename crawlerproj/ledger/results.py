@@ -1,6 +1,7 @@
 """The latest result of each fetch, and what was known of it before."""
 
 import json
+import re
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -37,7 +38,16 @@ class _Encoder(ScrapyJSONEncoder):
             return str(o)
 
 
-to_json = _Encoder(separators=(",", ":"), check_circular=False).encode
+_encode = _Encoder(separators=(",", ":"), check_circular=False).encode
+_LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
+
+
+def to_json(value: Any) -> str:
+    """Half a surrogate pair cannot be written as UTF-8, and would cost a whole feed."""
+    text = _encode(value)
+    if "\\ud" in text:
+        return _LONE_SURROGATE.sub(lambda found: found[1] or "\\ufffd", text)
+    return text
 
 
 def result_of(visit: Visit, item: Row, stage: Stage, notes: Row) -> Result:

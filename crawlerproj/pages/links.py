@@ -37,7 +37,7 @@ def links_of(outline: Outline, url: str, assets: bool, fragments: bool) -> list[
             continue
         key = target[0], _anchor(fragment) if fragments and not is_asset else ""
         known = links.get(key)
-        text = (known and known.text) or one_line("".join(label), _LABEL)
+        text = (known and known.text) or _text(label)
         links[key] = Link(*target, key[1], is_asset, text, known.times + 1 if known else 1)
     return list(links.values())
 
@@ -45,6 +45,11 @@ def links_of(outline: Outline, url: str, assets: bool, fragments: bool) -> list[
 def anchors_of(outline: Outline) -> list[str]:
     """Both spellings, since a link's fragment is stored decoded."""
     return list(outline.anchors | set(map(unquote, outline.anchors)))
+
+
+def _text(label: list[str]) -> str:
+    text = "".join(label)
+    return one_line(mask_password(text) if "://" in text else text, _LABEL)
 
 
 def _target(base: str, place: str, has_fragment: bool, encoding: str) -> tuple[str, bool] | None:

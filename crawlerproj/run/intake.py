@@ -1,6 +1,5 @@
 """Gives each entry its line in the ledger, and queues the fetches that have no result yet."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -19,7 +18,7 @@ from crawlerproj.ledger.lines import Line, Lines
 from crawlerproj.ledger.links import Graph
 from crawlerproj.ledger.outbox import Outbox
 from crawlerproj.ledger.reserve import Reserve
-from crawlerproj.ledger.results import Stage
+from crawlerproj.ledger.results import Stage, to_json
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.scheduler import Scheduler
@@ -76,9 +75,9 @@ class Intake:
             if target.guessed and not self._may_fall_back(target):
                 target = target._replace(guessed=False)
             key = key_of(target, self._state.salt)
-        packed = json.dumps(cells) if cells else None
+        packed = to_json(cells) if cells else None
         if packed and cells and "@" in packed:
-            packed = json.dumps([mask_password(c) if "://" in c else c for c in cells])
+            packed = to_json([mask_password(c) if "://" in c else c for c in cells])
         return Candidate(Line(key, number, shown, packed, 0, found_on), target)
 
     def admit_seeds(self, candidates: list[Candidate]) -> None:

@@ -200,7 +200,9 @@ class Session:
 
     def _note_columns(self) -> None:
         if self._source.listing:
-            self._ledger.state.input_columns = list(self._source.listing.columns)
+            self._ledger.state.input_columns = [
+                name.encode(errors="replace").decode() for name in self._source.listing.columns
+            ]
 
     def _is_done(self) -> bool:
         is_fetching = self._scheduler.has_pending_requests() or is_engine_busy(self._crawler)
