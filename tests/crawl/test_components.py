@@ -1,0 +1,168 @@
+"""Users' own pipelines, middlewares and signal handlers, under the `urls` spider."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass
+
+from itemadapter import ItemAdapter
+from scrapy import Request, signals
+from scrapy.exceptions import DropItem, IgnoreRequest
+from scrapy.http import HtmlResponse
+
+from tests.support.web import most_at_once, page
+
+
+async def test_a_pipeline_sees_each_url_once_and_may_change_or_drop_it(serve, crawl):
+    seen = []
+
+    class Editor:
+        def process_item(self, item):
+            adapter = ItemAdapter(item)
+            seen.append(adapter["url"])
+            if adapter["status"] == 404:
+                raise DropItem("gone")
+            adapter["title"], adapter["owner"] = adapter["title"].upper(), "web team"
+            return item
+
+    web = serve()
+    urls = [web.url("/a"), web.url("/status/404"), web.url("/a#again"), "no url"]
+    run = await crawl(urls, out="out.csv", ITEM_PIPELINES={Editor: 300})
+    assert sorted(seen) == urls[:2]
+    assert run.column("line", "title", "owner") == [
+        ("1", "PAGE", "web team"),
+        ("3", "PAGE", "web team"),
+        ("4", "", ""),
+    ]
+    assert "1 more dropped by a pipeline." in run.summary.lines()
+
+
+async def test_a_pipeline_may_return_another_kind_of_item(serve, crawl):
+    @dataclass
+    class Brief:
+        outcome: str
+        size: int
+
+    class Shortener:
+        def process_item(self, item):
+            return Brief(item["outcome"], item["bytes"])
+
+    web = serve(lambda _: page("abc"))
+    run = await crawl([web.url()], ITEM_PIPELINES={Shortener: 1})
+    assert run.column("url", "outcome", "size") == [(web.url(), "ok", 3)]
+
+
+async def test_a_pipeline_that_breaks_costs_no_row_and_is_exit_1(serve, crawl):
+    class Fragile:
+        def process_item(self, item):
+            return item if item["status"] == 200 else 1 / 0
+
+    web = serve()
+    run = await crawl([web.url("/status/404"), web.url()], ITEM_PIPELINES={Fragile: 1})
+    assert (run.column("error", "status"), run.code) == ([("internal", 404), (None, 200)], 1)
+    assert "ZeroDivisionError" in run.rows[0]["detail"]
+
+
+async def test_a_slow_pipeline_holds_the_fetching_back(serve, crawl):
+    web, ahead = serve(), []
+
+    class Slow:
+        turn = asyncio.Lock()
+
+        async def process_item(self, item):
+            async with self.turn:
+                await asyncio.sleep(0.004)
+                ahead.append(len(web.log) - len(ahead))
+            return item
+
+    await crawl([web.url(f"/{i}") for i in range(150)], ITEM_PIPELINES={Slow: 1}, QUEUE_SIZE=10)
+    assert len(ahead) == 150 and max(ahead) <= 25
+
+
+async def test_a_downloader_middleware_may_change_answer_or_ignore_a_request(serve, crawl):
+    class Meddler:
+        def process_request(self, request):
+            if request.url.endswith("/ignored"):
+                raise IgnoreRequest("not today")
+            if request.url.endswith("/canned"):
+                return HtmlResponse(request.url, body=b"<title>Canned</title>")
+            request.headers["X-Trace"] = "1"
+            return None
+
+    web = serve()
+    urls = [web.url("/ignored"), web.url("/canned"), web.url("/hops/1")]
+    run = await crawl(urls, DOWNLOADER_MIDDLEWARES={Meddler: 100}, CONCURRENT_REQUESTS=1)
+    assert run.column("error", "title") == [("excluded", None), (None, "Canned"), (None, "Page")]
+    assert [seen.headers["x-trace"] for seen in web.log] == ["1", "1"]
+
+
+async def test_a_components_own_requests_keep_the_limits(serve, crawl):
+    web = serve()
+
+    class Fetcher:
+        @classmethod
+        def from_crawler(cls, crawler):
+            cls.crawler = crawler
+            return cls()
+
+        async def process_item(self, item):
+            response = await self.crawler.engine.download_async(Request(item["url"] + "/more"))
+            return item | {"more": response.status}
+
+    urls = [web.url(f"/wait/0.03/{i}") for i in range(8)]
+    run = await crawl(urls, ITEM_PIPELINES={Fetcher: 1}, CONCURRENT_REQUESTS_PER_DOMAIN=2)
+    assert (run.column("more"), len(web.log), most_at_once(web.log)) == ([200] * 8, 16, 2)
+
+
+async def test_a_result_that_a_spider_middleware_swallows_still_has_a_row(serve, crawl):
+    class Swallower:
+        async def process_spider_output(self, response, result):
+            async for item in result:
+                if item["status"] == 200:
+                    yield item
+
+    web = serve()
+    run = await crawl([web.url("/status/404"), web.url()], SPIDER_MIDDLEWARES={Swallower: 1})
+    assert (run.column("error"), run.code) == (["internal", None], 1)
+
+
+async def test_a_signal_handler_may_ignore_a_request(serve, crawl):
+    def refuse(request):
+        if request.url.endswith("/0"):
+            raise IgnoreRequest
+
+    def connect(crawler):
+        crawler.signals.connect(refuse, signals.request_scheduled)
+
+    web = serve()
+    run = await crawl([web.url("/0"), web.url("/1")], before=connect, CONCURRENT_REQUESTS=1)
+    assert (run.column("error"), web.paths) == (["excluded", None], ["/1"])
+
+
+async def test_scrapys_signals_and_stats_keys(serve, crawl):
+    once = ["spider_opened", "spider_idle", "spider_closed", "feed_slot_closed", "item_scraped"]
+    once += ["response_received", "feed_exporter_closed", "engine_stopped"]
+    twice = ["request_reached_downloader", "request_left_downloader", "response_downloaded"]
+    twice += ["headers_received", "bytes_received", "request_scheduled"]
+    fired = Counter()
+    receivers = {name: lambda name=name: fired.update([name]) for name in once + twice}
+
+    def connect(crawler):
+        for name, receiver in receivers.items():
+            crawler.signals.connect(receiver, getattr(signals, name))
+
+    web = serve(lambda seen: page(status=500 if seen.attempt == 1 else 200))
+    stats = (await crawl([web.url()], before=connect)).crawler.stats.get_stats()
+    assert fired == dict.fromkeys(once, 1) | dict.fromkeys(twice, 2)
+    expected = {
+        "downloader/request_count": 2,
+        "downloader/response_status_count/200": 1,
+        "retry/count": 1,
+        "response_received_count": 1,
+        "item_scraped_count": 1,
+        "scheduler/enqueued": 2,
+        "scheduler/dequeued": 2,
+        "feedexport/success_count/FileFeedStorage": 1,
+        "finish_reason": "finished",
+    }
+    assert {key: stats.get(key) for key in expected} == expected
+    assert stats["downloader/request_bytes"] > 100 < stats["downloader/response_bytes"]

@@ -1,0 +1,140 @@
+"""JOBDIR: the same command finishes the job, whatever stopped it."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from random import Random
+
+import pytest
+
+from tests.support.crawling import SCRAPY, read_rows
+from tests.support.web import never, page, wait_until
+
+
+@pytest.fixture
+def job(tmp_path):
+    return tmp_path / "job"
+
+
+@pytest.fixture
+def web(serve):
+    """Paths under /late hang until `web.is_awake` is set."""
+    web = serve(lambda seen: page() if web.is_awake or "late" not in seen.path else never())
+    web.is_awake = False
+    return web
+
+
+async def stop_half_way(web, crawl, job, **options):
+    urls = [web.url("/a"), web.url("/late"), web.url("/b")]
+    assert (await crawl(urls, JOBDIR=job, CLOSESPIDER_TIMEOUT=0.4, **options)).code == 4
+    web.is_awake = True
+    web.log.clear()
+    return urls
+
+
+async def test_a_resumed_run_fetches_only_what_is_missing_from_an_edited_list(web, crawl, job):
+    await stop_half_way(web, crawl, job)
+    edited = [web.url("/new"), web.url("/late"), web.url("/a")]
+    run = await crawl(edited, JOBDIR=job)
+    assert run.column("line", "url", "outcome") == [(n + 1, edited[n], "ok") for n in range(3)]
+    assert (sorted(web.paths), run.code) == (["/late", "/new"], 0)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.json", "out.jsonl"])
+async def test_adding_to_a_feed_across_a_resume_gives_each_line_once(web, crawl, job, name):
+    path = job.parent / name
+    feed = {"out": None, "FEEDS": {str(path): {}}}
+    await crawl([web.url("/yesterday")], **feed)
+    urls = await stop_half_way(web, crawl, job, **feed)
+    await crawl(urls, JOBDIR=job, **feed)
+    rows = [(row["url"], row["outcome"]) for row in read_rows(path)]
+    assert rows == [(url, "ok") for url in [web.url("/yesterday"), *urls]]
+
+
+async def test_an_old_run_starts_afresh_with_what_it_missed(web, crawl, job):
+    urls = await stop_half_way(web, crawl, job)
+    await crawl(urls, JOBDIR=job, RESUME_MAX_AGE=0, CONCURRENT_REQUESTS=1)
+    assert web.paths == ["/late", "/a", "/b"]
+
+
+async def test_asking_for_more_columns_starts_afresh(web, crawl, job):
+    urls = await stop_half_way(web, crawl, job)
+    assert (await crawl(urls, JOBDIR=job, fields="ip")).column("ip") == [web.address()] * 3
+
+
+async def test_a_list_that_cannot_be_read_costs_no_progress(web, crawl, job):
+    urls = await stop_half_way(web, crawl, job)
+    assert (await crawl(job / "missing.txt", JOBDIR=job)).code == 2
+    await crawl(urls, JOBDIR=job)
+    assert web.paths == ["/late"]
+
+
+def test_kills_at_random_moments_lose_nothing(serve, launch, job, tmp_path):
+    web, random = serve(hosts=4), Random(7)
+    urls = [web.url(f"/{i % 3000}", i % 4) for i in range(30_000)]
+    out, scratch = tmp_path / "out" / "rows.csv", tmp_path / "scratch"
+    scratch.mkdir()
+    options = {"out": out, "JOBDIR": job, "popen": {"env": os.environ | {"TMPDIR": str(scratch)}}}
+    moments = [
+        lambda: (job / "ledger.sqlite-wal").exists(),  # reading the list
+        lambda: len(web.log) > 500,
+        lambda: len(web.log) > 1700,
+        lambda: len(web.log) >= 3000 and any(p.stat().st_size for p in out.parent.iterdir()),
+    ]
+    for has_come in moments:
+        run = launch(urls, **options)
+        wait_until(has_come)
+        time.sleep(random.uniform(0, 0.05))
+        run.kill_group()
+    run = launch(urls, **options).wait()
+    assert run.column("url", "outcome") == [(url, "ok") for url in urls]
+    assert len(web.log) - 3000 < 800
+    assert (os.listdir(out.parent), os.listdir(scratch)) == (["rows.csv"], [])
+
+
+def test_a_full_disk_is_exit_1_and_can_be_resumed(serve, launch, job):
+    web = serve(hosts=4)
+    urls = [web.url(f"/{i}", i % 4) for i in range(3000)]
+    cramped = ["sh", "-c", 'ulimit -f 1600; exec "$@"', "-", SCRAPY, "crawl", "urls"]
+    run = launch(urls, command=cramped, JOBDIR=job).wait()
+    assert (run.code, run.out.exists()) == (1, False)
+    assert "disk full?" in run.stderr and "Traceback" not in run.stderr
+    assert 0 < len(web.pages) < 3000
+    assert launch(urls, JOBDIR=job).wait().column("outcome") == ["ok"] * 3000
+    assert len(web.pages) < 3500
+
+
+def from_the_future(path):
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA user_version = 99")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (from_the_future, "newer format 99"),
+        (lambda path: path.write_bytes(b"not a database" * 99), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:9000]), "damaged"),
+    ],
+    ids=["newer", "overwritten", "cut short"],
+)
+async def test_a_ledger_that_cannot_be_used_is_left_untouched(web, crawl, job, spoil, message):
+    await crawl([web.url()], JOBDIR=job)
+    spoil(ledger := job / "ledger.sqlite")
+    before = ledger.read_bytes()
+    run = await crawl([web.url()], JOBDIR=job)
+    assert (run.code, ledger.read_bytes(), len(web.log)) == (2, before, 1)
+    assert message in run.reason
+
+
+def test_export_reads_a_job_that_is_running_or_was_killed(web, launch, job):
+    run = launch([web.url("/a"), web.url("/late")], JOBDIR=job)
+    wait_until(lambda: len(web.log) == 2)
+    export = [SCRAPY, "export", job]
+    wait_until(lambda: launch(command=export).wait().column("outcome") == ["ok", "unfinished"])
+    run.kill_group()
+    exported = launch(command=export, out="out.csv").wait()
+    assert (exported.code, exported.column("outcome")) == (0, ["ok", "unfinished"])
+    assert len(web.log) == 2
+    assert launch(command=[SCRAPY, "export", job.parent]).wait().code == 2

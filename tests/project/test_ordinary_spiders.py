@@ -1,0 +1,136 @@
+"""A spider with its own callbacks gets the limits, the backoff and the deadline."""
+
+import asyncio
+import json
+
+import pytest
+from scrapy import FormRequest, Request, Spider
+from scrapy.crawler import AsyncCrawlerRunner
+from scrapy.exceptions import CloseSpider, DownloadTimeoutError, IgnoreRequest
+from scrapy.settings import Settings
+from scrapy.spidermiddlewares.httperror import HttpError
+
+from tests.support.crawling import QUICK, project_settings
+from tests.support.web import by_path, most_at_once, never, page, redirect, span
+
+
+class Recording(Spider):
+    name = "recording"
+
+    async def start(self):
+        self.results = []
+        for request in self.requests:
+            yield request.replace(errback=self.fail)
+
+    def parse(self, response):
+        self.results.append(response)
+
+    def fail(self, failure):
+        self.results.append(failure.value)
+
+
+@pytest.fixture(params=["this project", "the add-on alone"])
+def run(request):
+    async def crawl(requests, spider=Recording, **overrides):
+        overrides = QUICK | overrides
+        settings = project_settings(**overrides)
+        if request.param == "the add-on alone":
+            closed = {"TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
+            settings = Settings({"ADDONS": {"crawlerproj.addon.Addon": 0}, **closed, **overrides})
+        runner = AsyncCrawlerRunner(settings)
+        crawler = runner.create_crawler(spider)
+        await runner.crawl(crawler, requests=requests)
+        return crawler.spider
+
+    return crawl
+
+
+async def test_limits_hold_across_redirects_and_retries(serve, run):
+    def site(seen):
+        if seen.host:
+            return redirect(web.url(seen.path))
+        return page(status=500) if seen.attempt == 1 else by_path(seen)
+
+    web = serve(site, hosts=4)
+    requests = [Request(web.url(f"/wait/0.1/{i}", 1 + i % 3)) for i in range(6)]
+    spider = await run(requests, CONCURRENT_REQUESTS_PER_DOMAIN=2, RATE_LIMIT=60)
+    assert [response.meta["retry_times"] for response in spider.results] == [1] * 6
+    assert most_at_once(web.on(0)) == 2 and span(web.log) >= 17 / 60 - 0.06
+
+
+async def test_posts_cookies_and_methods_on_one_connection(serve, run):
+    class Shopper(Recording):
+        def parse(self, response):
+            if response.url.endswith("/home"):
+                for method in ("HEAD", "PUT", "GET"):
+                    body = json.dumps([1]) if method == "PUT" else None
+                    yield response.follow("/cart", method=method, body=body, priority=-len(method))
+
+    def site(seen):
+        if seen.path == "/login":
+            return redirect("/home", **{"Set-Cookie": "id=7"})
+        return page("")
+
+    web = serve(site)
+    login = FormRequest(web.url("/login"), formdata={"user": "é"})
+    await run([login], Shopper, CONCURRENT_REQUESTS=1)
+    sent = [(seen.method, seen.body, seen.headers.get("cookie")) for seen in web.log]
+    assert sent[:2] == [("POST", b"user=%C3%A9", None), ("GET", b"", "id=7")]
+    assert sorted(sent[2:]) == [
+        ("GET", b"", "id=7"),
+        ("HEAD", b"", "id=7"),
+        ("PUT", b"[1]", "id=7"),
+    ]
+
+
+async def test_errbacks_get_scrapys_exceptions_and_duplicates_are_filtered(serve, run):
+    web = serve(robots=lambda _: page("User-agent: *\nDisallow: /private"))
+    requests = [
+        Request(web.url(path)) for path in ("/private", "/status/404", "/status/404", "/hang")
+    ]
+    spider = await run(requests, ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=0.3, RETRY_TIMES=0)
+    kinds = (IgnoreRequest, HttpError, DownloadTimeoutError)
+    assert all(isinstance(error, kind) for error, kind in zip(spider.results, kinds, strict=True))
+
+
+async def test_the_deadline_is_hard_and_jobdir_keeps_what_was_left(serve, run, tmp_path):
+    class Plain(Recording):
+        async def start(self):
+            self.results = []
+            for request in self.requests:
+                yield request
+
+    web = serve(lambda seen: never() if seen.path == "/1" and seen.attempt == 1 else page())
+    options = {"JOBDIR": str(tmp_path), "CONCURRENT_REQUESTS": 1, "DOWNLOAD_TIMEOUT": 600}
+    requests = [Request(web.url(f"/{i}")) for i in range(4)]
+    stopped = await run(requests, Plain, CLOSESPIDER_TIMEOUT=0.4, **options)
+    assert stopped.crawler.stats.get_value("finish_reason") == "closespider_timeout"
+    resumed = await run(requests, Plain, **options)
+    assert sorted(r.url for r in stopped.results + resumed.results) == [r.url for r in requests]
+
+
+async def test_the_deadline_ends_callbacks_that_never_return(serve, run):
+    class Stuck(Recording):
+        async def parse(self, response):
+            yield response.follow("/next", self.wait)
+            await asyncio.Event().wait()
+
+        async def wait(self, response):
+            await asyncio.Event().wait()
+
+    web = serve()
+    spider = await run([Request(web.url())], Stuck, CLOSESPIDER_TIMEOUT=0.3)
+    assert spider.crawler.stats.get_value("finish_reason") == "closespider_timeout"
+    assert web.paths == ["/", "/next"]
+
+
+async def test_a_callback_may_close_the_spider(serve, run):
+    class Impatient(Recording):
+        def parse(self, response):
+            raise CloseSpider("enough")
+
+    web = serve()
+    spider = await run(
+        [Request(web.url("/hang")), Request(web.url())], Impatient, DOWNLOAD_TIMEOUT=600
+    )
+    assert spider.crawler.stats.get_value("finish_reason") == "enough"
