@@ -31,7 +31,7 @@ def _crawl(parent: Parent) -> None:
 
     logging.root.addHandler(logging.NullHandler())  # the driver has logged the same start-up
     job = parent.receive()
-    process = AsyncCrawlerProcess(job.settings, install_root_handler=False)
+    process = AsyncCrawlerProcess(job.settings)
     crawl = process.crawl(ChildSpider, job=job, parent=parent)
     process.start(install_signal_handlers=False)
     crawl.result()

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import pickle
-from collections import deque
 from collections.abc import Coroutine, Hashable, Sequence
 from math import ceil, inf
 from typing import Any, cast
@@ -13,6 +12,7 @@ from scrapy.crawler import Crawler
 
 from crawlerproj.cluster.crews import Crew, DaskCrew, Line, LocalCrew
 from crawlerproj.cluster.hand import Hand
+from crawlerproj.cluster.inbox import Inbox
 from crawlerproj.cluster.job import pack_job
 from crawlerproj.cluster.messages import Harvest, Order
 from crawlerproj.cluster.table import Table
@@ -20,7 +20,6 @@ from crawlerproj.cluster.totals import Totals
 from crawlerproj.core.backlog import Queued
 from crawlerproj.core.exits import Breakdown, RunError
 from crawlerproj.core.trip import Trip
-from crawlerproj.items import Visit
 from crawlerproj.scheduler import Scheduler
 from crawlerproj.scrapy_internals import wake_engine
 from crawlerproj.spiders.urls import UrlsSpider
@@ -46,7 +45,7 @@ class Dealer(Scheduler):
         self._crew: Crew = DaskCrew(address) if address else LocalCrew(settings["PROCESSES"])
         self._seats: dict[Hashable, asyncio.Task[None]] = {}
         self._working: set[asyncio.Task[Any] | None] = set()  # those whose child is ready
-        self._visits: deque[Visit] = deque()
+        self._inbox = Inbox(self._spider)
         self._told: set[str] = set()
         self._deaths = 0  # since the last visit
         self._opens_at, self._added_at = inf, -inf
@@ -59,7 +58,7 @@ class Dealer(Scheduler):
         return bool(len(self))
 
     def __len__(self) -> int:
-        return self._table.size + len(self._visits)
+        return self._table.size + len(self._inbox.visits)
 
     @property
     def has_room(self) -> bool:
@@ -83,9 +82,9 @@ class Dealer(Scheduler):
         """The engine asks whenever it has room, which is the time to hand it visits."""
         try:
             for _ in range(_DELIVERED_AT_ONCE):
-                if not self._visits or self._is_held():
+                if not self._inbox.visits or self._is_held():
                     return
-                self._deliver(self._visits.popleft())
+                self._inbox.deliver_one()
             wake_engine(self._crawler)
         except Exception as error:
             self._stopper.fail(error)
@@ -156,7 +155,7 @@ class Dealer(Scheduler):
         order.concurrency = self._totals.share_for(hand, table.hands)
         self._totals.deal_ticks(table.hands, now, now + 0.1 + 2 * self._round)
         order.ticks, hand.ticks = hand.ticks, []
-        if not self._is_held() and len(self._visits) < self._queue_size:
+        if not self._is_held() and len(self._inbox.visits) < self._queue_size:
             order.most_visits = self._allowance("pagecount", "itemcount")
             order.most_failures = self._allowance("errorcount")
         return order
@@ -169,7 +168,7 @@ class Dealer(Scheduler):
     def _take(self, hand: Hand, harvest: Harvest) -> None:
         self._table.take(hand, harvest, self.gate.now())
         if harvest.visits:
-            self._visits += harvest.visits
+            self._inbox.visits += harvest.visits
             self._deaths = 0
             wake_engine(self._crawler)
         for sitemap in harvest.sitemaps:
@@ -180,11 +179,6 @@ class Dealer(Scheduler):
             logging.getLogger(name).log(level, message)
         for notice in harvest.notices:
             self._tell(notice)
-
-    def _deliver(self, visit: Visit) -> None:
-        if visit.item.get("status"):
-            self._stopper.count("pagecount")
-        self._spider.deliver(visit)
 
     def _tell(self, notice: str) -> None:
         if notice not in self._told:
@@ -201,8 +195,11 @@ class Dealer(Scheduler):
             task.cancel()
         await asyncio.wait(tasks)
         await self._crew.close()
-        while self._visits:
-            self._spider.deliver(self._visits.popleft())
+        try:
+            while self._inbox.visits:
+                self._inbox.deliver_one()
+        except Exception as error:
+            self._stopper.fail(error)
 
 
 async def _ask(line: Line, message: bytes) -> Harvest:

@@ -16,7 +16,7 @@ _OF_A_CHILD: dict[str, object] = {
         "crawlerproj.extensions.closespider.CloseSpider": 0,
         "scrapy.extensions.corestats.CoreStats": 0,
     },
-    "LOG_ENABLED": True,
+    "LOG_INSTALL_ROOT_HANDLER": False,
     # These are the driver's business. Add-ons have had their say in its settings already.
     "ADDONS": {},
     "ITEM_PIPELINES": {},

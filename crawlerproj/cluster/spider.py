@@ -9,6 +9,7 @@ from typing import Any, Self, cast
 
 from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.http import Response
 
 from crawlerproj.cluster.frontier import ChildFrontier
 from crawlerproj.cluster.messages import Harvest, Job, Order, can_travel
@@ -16,7 +17,7 @@ from crawlerproj.cluster.parent import Parent
 from crawlerproj.core.trip import Trip
 from crawlerproj.core.urls import split
 from crawlerproj.downloader import downloader_of
-from crawlerproj.items import FetchedSitemap, Row, Visit
+from crawlerproj.items import FetchedSitemap, Row, Visit, current_visit
 from crawlerproj.ledger.results import Stage
 from crawlerproj.logs import hide_in_logs, log_level
 from crawlerproj.outputs.console import Console
@@ -45,11 +46,13 @@ class ChildSpider(Visitor):
 
     job: Job
     parent: Parent
+    _has_spider_middlewares: bool
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
         spider.arguments = spider.job.arguments
+        spider._has_spider_middlewares = bool(crawler.settings.getdict("SPIDER_MIDDLEWARES"))
         spider._begin(Order(0))
         apply_profile(crawler.settings)
         hide_in_logs(spider.job.secrets)
@@ -64,6 +67,14 @@ class ChildSpider(Visitor):
         self.stopper.stop("finished")
         return
         yield
+
+    def parse(self, response: Response) -> Row | None:
+        """Only a spider middleware makes it worth sending the item through the engine."""
+        item = super().parse(response)
+        if item is None or self._has_spider_middlewares or not (visit := current_visit.get()):
+            return item
+        self.record(visit, item, Stage.SETTLED)
+        return None
 
     def is_congested(self) -> bool:
         return (

@@ -1,0 +1,42 @@
+"""Visits that children have handed in, on their way to the driver's pipelines and ledger."""
+
+from collections import deque
+from functools import cached_property
+
+from scrapy import signals
+from scrapy.extensions.corestats import CoreStats
+
+from crawlerproj.items import Visit
+from crawlerproj.ledger.results import Stage
+from crawlerproj.scrapy_internals import has_receivers
+from crawlerproj.spiders.urls import UrlsSpider
+
+
+class Inbox:
+    def __init__(self, spider: UrlsSpider) -> None:
+        self._spider, self._crawler = spider, spider.crawler
+        self.visits: deque[Visit] = deque()
+
+    def deliver_one(self) -> None:
+        visit, spider = self.visits.popleft(), self._spider
+        has_response = visit.item.get("status")
+        if self._is_ledger_alone:  # the way through the engine would be a third of our work
+            spider.complete(visit)
+            spider.record(visit, visit.item, Stage.SETTLED)
+            self._crawler.stats.inc_value("item_scraped_count")
+        else:
+            spider.deliver(visit)
+        if has_response:
+            spider.stopper.count("pagecount")
+
+    @cached_property
+    def _is_ledger_alone(self) -> bool:
+        """Whether no pipeline and no signal handler would see an item, but to count it."""
+        crawler = self._crawler
+        counter = crawler.get_extension(CoreStats)
+        if crawler.settings.getdict("ITEM_PIPELINES") or counter is None:
+            return False
+        crawler.signals.disconnect(counter.item_scraped, signals.item_scraped)
+        is_heard = has_receivers(crawler, signals.item_scraped)
+        crawler.signals.connect(counter.item_scraped, signals.item_scraped)
+        return not is_heard
