@@ -22,7 +22,6 @@ from crawlerproj.ledger.results import Stage
 from crawlerproj.logs import hide_in_logs, log_level
 from crawlerproj.outputs.console import Console
 from crawlerproj.run.bottlenecks import BottleneckWatch
-from crawlerproj.run.profile import apply_profile
 from crawlerproj.run.visitor import Visitor
 from crawlerproj.scheduler import Scheduler
 from crawlerproj.scrapy_internals import is_engine_busy, wake_engine
@@ -54,7 +53,6 @@ class ChildSpider(Visitor):
         spider.arguments = spider.job.arguments
         spider._has_spider_middlewares = bool(crawler.settings.getdict("SPIDER_MIDDLEWARES"))
         spider._begin(Order(0))
-        apply_profile(crawler.settings)
         hide_in_logs(spider.job.secrets)
         crawler.signals.connect(spider.prepare, signals.spider_opened)
         return spider
