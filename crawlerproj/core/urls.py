@@ -11,7 +11,9 @@ from crawlerproj.core.outcomes import Fault
 
 MAX_LINE = 64 * 1024
 
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"))
+_INVISIBLE = dict.fromkeys(
+    [0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, *range(0x2066, 0x206A), 0xFEFF]
+)
 _JOINERS = "\u200c\u200d"  # letters need them in some scripts, so they go only at the ends
 _WRAPPERS = {
     "<": ">", '"': '"', "'": "'", "`": "`", "(": ")", "“": "”", "‘": "’", "«": "»", "„": "“",
@@ -29,10 +31,16 @@ _BARE_HOST = re.compile(
     re.IGNORECASE,
 )
 _PARTS = re.compile(r"(https?://)(?:([^/@]*)@)?(\[[^\]]*\]|[^/:]*)(:\d+)?([^#]*)")
-_TRAILING_COMMENT = re.compile(r"\s#")
+_BULLET = re.compile(r"(?:[-*+•◦▪–]|\d{1,6}[.)])\s+(?=[<\[]|https?://|www\.)", re.IGNORECASE)
+_MARKDOWN_LINK = re.compile(r'\[[^\]]*\]\((https?://\S+)(?: "[^"]*")?\)', re.IGNORECASE)
+_REMARK = re.compile(r"\s#|\t")
+# After a "?", a comma may join the values of a parameter.
+_SECOND_URL = re.compile(r"(?:[^?]*?[,;|]|.*?[\s\0])[<\"']?https?://", re.IGNORECASE | re.DOTALL)
+_MASKED = re.compile(r"https?://[^/]*:\*\*\*@")
 _PASSWORD = re.compile(
-    r"((?:(?i:https?):[/\\]*|://|^(?!(?i:mailto|sip|https?):))[^\s/:\[]{0,256}:(?!//))"
-    r"(?:[^/?#]{0,1024}@|(?!\d*[/?#])[^@]{0,1024}@)"
+    r"((?::[/\\]{2}|(?i:https?):[/\\]|^\W?(?i:https?):|^(?!\W?(?i:mailto|sip|https?):))"
+    r"[/\\]*+[^\s/:?\[]*+:(?!//|\s))"
+    r"(?:[^/?#]*@|(?!\d*+[/?#])[^@]{0,1024}@)"
 )
 
 
@@ -59,10 +67,11 @@ def parse_line(text: str) -> Address | Fault:
     """Reads one trimmed entry of a list."""
     if len(text) > MAX_LINE:
         return Fault("invalid_url", "The line is longer than 64 KiB.")
-    while len(text) > 1 and _WRAPPERS.get(text[0]) == text[-1]:
-        text = trim(text[1:-1])
-    if "#" in text:
-        text = _TRAILING_COMMENT.split(text, maxsplit=1)[0].rstrip()
+    text = _undecorated(text)
+    if text.find("://", 8) > 0 and _HTTP.match(text) and _SECOND_URL.match(text):
+        return Fault("invalid_url", "The line holds more than one URL.")
+    if "***@" in text and _MASKED.match(text):
+        return Fault("invalid_url", "The password is masked; put the real one back.")
     try:
         if _HTTP.match(text):
             return split(normalize_url(text))
@@ -74,6 +83,21 @@ def parse_line(text: str) -> Address | Fault:
         scheme = (other[1] or other[2]).lower()
         return Fault("unsupported_scheme", f"Only http and https are fetched, not {scheme}.")
     return Fault("invalid_url", "This is not a URL." if text else "The URL is missing.")
+
+
+def _undecorated(text: str) -> str:
+    """Without the bullet, quotes, Markdown or remark that came with it from a document."""
+    if bullet := _BULLET.match(text):
+        text = text[bullet.end() :]
+    # Browsers would drop a tab, and so glue the next column to the path.
+    if ("#" in text or "\t" in text) and (remark := _REMARK.search(text)):
+        is_url_next = remark[0] == "\t" and _HTTP.match(text[remark.end() :].lstrip())
+        text = text if is_url_next else text[: remark.start()].rstrip()
+    if link := _MARKDOWN_LINK.fullmatch(text):
+        return link[1]
+    while len(text) > 1 and _WRAPPERS.get(text[0]) == text[-1]:
+        text = trim(text[1:-1])
+    return text
 
 
 def split(href: str) -> Address:
