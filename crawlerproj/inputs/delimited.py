@@ -1,109 +1,82 @@
-"""CSV and its relatives, and how to tell them from plain lines that have commas in them."""
+"""CSV and its relatives."""
 
-import csv
 import re
-from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
+from typing import IO
 
-from crawlerproj.core.urls import Address, parse_line, trim
-from crawlerproj.inputs.columns import url_strength
-from crawlerproj.inputs.lines import MAX_RECORD
-from crawlerproj.inputs.tables import SAMPLE_ROWS
+from crawlerproj.core.exits import BadUse
+from crawlerproj.inputs.cells import Url, url_kind
+from crawlerproj.inputs.columns import find_layout
+from crawlerproj.inputs.delimiters import DELIMITERS, Lean, find_delimiter, leaning
+from crawlerproj.inputs.lines import read_lines
+from crawlerproj.inputs.listing import MAX_RECORD, SAMPLE_ROWS, Listing
+from crawlerproj.inputs.records import ONE_COLUMN, SPACES, records
+from crawlerproj.inputs.tables import table_listing
 
-DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
-SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[ \t,;]*$', re.IGNORECASE)
-
-csv.field_size_limit(max(MAX_RECORD, csv.field_size_limit()))
-
-
-def records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    """A quote that never closes spoils its own line alone; the csv module would eat the rest."""
-    source, pushed_back = iter(lines), deque[str]()
-    taken: list[str] = []
-
-    def next_line() -> str | None:
-        return pushed_back.popleft() if pushed_back else next(source, None)
-
-    def continued() -> Iterator[str]:
-        yield taken[0]
-        size = len(taken[0])
-        while size < MAX_RECORD and (line := next_line()) is not None:
-            size += len(line)
-            taken.append(line)
-            yield line
-
-    spaced_quote = f'{delimiter} "'
-    while (line := next_line()) is not None:
-        if '"' not in line:
-            yield line.rstrip("\n\x1a").split(delimiter)
-            continue
-        taken[:] = [line]
-        skips = spaced_quote in line and f'{delimiter}"' not in line
-        try:
-            yield next(
-                csv.reader(continued(), delimiter=delimiter, strict=True, skipinitialspace=skips)
-            )
-        except csv.Error:
-            pushed_back.extendleft(reversed(taken[1:]))
-            yield _loosely(line.rstrip("\n")[: MAX_RECORD - 1], delimiter)
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\0])"?[ \t,;]*$', re.IGNORECASE)
+_QUOTED_WHOLE = re.compile(r'"((?:[^"]|"")*+)"[,;]*\n?')
 
 
-def _loosely(line: str, delimiter: str) -> list[str]:
-    if line.count('"') % 2:
-        return [cell.removeprefix('"') for cell in line.split(delimiter)]
-    return next(csv.reader([line], delimiter=delimiter))
+def delimited_listing(
+    name: str, text: IO[str], head: list[str], column: str | None, is_named_table: bool
+) -> Listing | None:
+    """`head` has the first lines of `text`. None if they are plain lines, and no table."""
+    lines = read_lines(text, MAX_RECORD)
+    if head and (stated := _SEPARATOR_LINE.match(head[0].rstrip("\n"))):
+        delimiter: str | None = stated[1]
+        head, lines = ["\n", *head[1:]], chain(["\n"], islice(lines, 1, None))
+    elif _is_quoted_whole(head):
+        head, lines = list(map(_unquoted, head)), map(_unquoted, lines)
+        delimiter = find_delimiter(head, is_named_table)
+    else:
+        delimiter = find_delimiter(head, is_named_table)
+    # A CSV file of one column may still have quotes, a title and a header.
+    if not (delimiter or column or (is_named_table and any(map(url_kind, head[:SAMPLE_ROWS])))):
+        return None
+    delimiter = delimiter or ONE_COLUMN
+    sample = list(islice(records(head, delimiter), SAMPLE_ROWS))
+    if not sample:
+        raise BadUse(f"{name} holds no URLs.")
+    header, place = layout = find_layout(sample, column, name)
+    rows = records(lines, delimiter)
+    if header is not None and place < len(sample[header]) and delimiter in ",;|":
+        width = len(sample[header])
+        rows = _mended(rows, width, place, delimiter)
+        sample[header:] = _mended(sample[header:], width, place, delimiter)
+    return table_listing(name, _describe(delimiter), rows, sample, layout)
 
 
-def find_delimiter(lines: list[str], is_named_table: bool) -> str | None:
-    """None when each line is one entry."""
-    best, best_merit = None, (0, 0)
-    for delimiter in DELIMITERS:
-        rows = [
-            row
-            for row in islice(records(lines, delimiter), SAMPLE_ROWS)
-            if any(map(trim, row)) and not row[0].startswith("# ")
-        ]
-        merit = _merit(rows, delimiter, is_named_table)
-        if merit > best_merit:
-            best, best_merit = delimiter, merit
-    return best
+def _describe(delimiter: str) -> str:
+    names = {**DELIMITERS, SPACES: "spaces"}
+    separated = f"a table separated by {names.get(delimiter, repr(delimiter))}"
+    return "one column" if delimiter == ONE_COLUMN else separated
 
 
-def _merit(rows: list[list[str]], delimiter: str, is_named_table: bool) -> tuple[int, int]:
-    """How many rows split into cells with a URL among them, and into how many cells."""
-    places = [next((i for i, cell in enumerate(row) if url_strength(cell)), None) for row in rows]
-    with_url = [(row, at) for row, at in zip(rows, places, strict=True) if at is not None]
-    split = [(row, at) for row, at in with_url if len(row) > 1]
-    if not with_url:  # perhaps a table with no URLs, or none yet
-        width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-        is_regular = width > 1 and count > len(rows) / 2
-        return (0, width) if is_regular and is_named_table else (0, 0)
-    above = rows[: next(i for i, at in enumerate(places) if at is not None)]
-    above = [row for row in above if not row[0].startswith("#") or len(row[0]) == 1]
-    width = Counter(len(row) for row, _ in split).most_common(1)[0][0] if split else 0
-    has_header = any(len(row) > 1 and " " not in row[1][:1] for row in above[-1:]) or any(
-        len(row) == width for row in above
-    )
-    if not split:
-        return (0, 1) if has_header and is_named_table else (0, 0)
-    if has_header and (is_named_table or 2 * len(split) > len(with_url)):
-        return len(split) + 1, width
-    if delimiter == "\t" and 2 * len(split) >= len(with_url):
-        return len(split), width
-    if 2 * len(split) <= len(with_url) and not is_named_table:
-        return 0, 0
-    if 2 * sum(_cannot_be_one_url(row, at, delimiter) for row, at in split) >= len(with_url):
-        return len(split), width
-    is_uniform = len(split) == len(with_url) and all(len(row) == width for row, _ in split)
-    has_lone_title = any(len(row) == 1 for row in above[-1:])
-    return (len(split), width) if is_named_table and is_uniform and not has_lone_title else (0, 0)
+def _is_quoted_whole(head: list[str]) -> bool:
+    """As Excel saves a CSV file that it opened with the wrong delimiter: each row is one cell."""
+    lines = [line for line in head[:SAMPLE_ROWS] if line.strip()]
+    if len(lines) < 2 or not all(map(_QUOTED_WHOLE.fullmatch, lines)) or url_kind(lines[0]):
+        return False
+    return find_delimiter(list(map(_unquoted, lines)), is_named_table=False) is not None
 
 
-def _cannot_be_one_url(row: list[str], place: int, delimiter: str) -> bool:
-    if place or not isinstance(parse_line(trim(delimiter.join(row))), Address):
-        return True
-    rest = row[1:]
-    if "?" not in row[0] and any(url_strength(cell) == 2 for cell in rest):
-        return True
-    return not any(rest) or any(" " in cell.rstrip() for cell in rest)
+def _unquoted(line: str) -> str:
+    found = _QUOTED_WHOLE.fullmatch(line)
+    return found[1].replace('""', '"') + "\n" if found else line
+
+
+def _mended(
+    rows: Iterable[list[str]], width: int, place: int, delimiter: str
+) -> Iterator[list[str]]:
+    """A row wider than the header has a delimiter that wanted quotes: in the URL, or before it."""
+    for row in rows:
+        if len(row) > width and row[-1].strip():
+            last = place + len(row) - width
+            if url_kind(row[place]) == Url.FULL:
+                lean = leaning(row[place], row[place + 1 : last + 1])
+                if lean == Lean.URL or (lean == Lean.EITHER and place == width - 1):
+                    row[place : last + 1] = [delimiter.join(row[place : last + 1])]
+            elif place and url_kind(row[last]) > url_kind(row[place]):
+                row[place - 1 : last] = [delimiter.join(row[place - 1 : last])]
+        yield row

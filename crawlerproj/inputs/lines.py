@@ -4,11 +4,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from crawlerproj.core.urls import MAX_LINE, trim
-from crawlerproj.inputs.columns import is_url_name
+from crawlerproj.inputs.cells import Name, name_kind
 from crawlerproj.inputs.listing import Entry
-
-# Far above any URL, so that a table can carry whole pages in its other columns.
-MAX_RECORD = 16 << 20
 
 _SKIPPED_AT_ONCE = 1 << 16
 
@@ -31,6 +28,6 @@ def text_entries(text: IO[str]) -> Iterator[Entry]:
             continue
         if is_first:
             is_first = False
-            if is_url_name(entry.strip("\"'")):
+            if name_kind(entry) >= Name.PLAIN:
                 continue
         yield Entry(number, entry)

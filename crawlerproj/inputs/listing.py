@@ -1,4 +1,4 @@
-"""What every reader gives."""
+"""What every reader gives, and the limits that they share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,6 +7,9 @@ from typing import NamedTuple
 from crawlerproj.core.outcomes import Fault
 
 MAX_COLUMNS = 2000
+MAX_NESTING = 100
+MAX_RECORD = 16 << 20  # far above any URL, so that other columns can carry whole pages
+SAMPLE_ROWS = 200
 
 
 class Entry(NamedTuple):

@@ -13,18 +13,19 @@ from ada_url import join_url
 
 from crawlerproj.core.exits import BadUse
 from crawlerproj.core.urls import MAX_LINE, trim
-from crawlerproj.inputs.columns import url_strength
-from crawlerproj.inputs.encodings import FALLBACK, detect_encoding
-from crawlerproj.inputs.lines import MAX_RECORD, text_entries
-from crawlerproj.inputs.listing import Entry, Listing
+from crawlerproj.inputs.cells import Url, url_kind
+from crawlerproj.inputs.encodings import Decoder
+from crawlerproj.inputs.lines import text_entries
+from crawlerproj.inputs.listing import MAX_NESTING, MAX_RECORD, Entry, Listing
 
 MAX_BYTES = 50 << 20
-MAX_NESTING = 100
 
 _CHUNK = 1 << 16
 # For each root: the path below it to the element that holds a URL. The last is Scrapy's XML feed.
 _PLACES = {"urlset": ["url", "loc"], "sitemapindex": ["sitemap", "loc"], "items": ["item", "url"]}
-_ROBOTS_LINE = re.compile(r"^\s*sitemap\s*:\s*([^\s#]+)", re.IGNORECASE | re.MULTILINE)
+_INVALID_TOKEN = expat.errors.codes[expat.errors.XML_ERROR_INVALID_TOKEN]
+_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
+_ROBOTS_LINE = re.compile(r"^[ \t]*sitemap[ \t]*:[ \t]*([^\s#]+)", re.IGNORECASE | re.MULTILINE)
 
 
 class Location(NamedTuple):
@@ -45,10 +46,8 @@ def sitemap_listing(name: str, text: IO[str]) -> Listing:
 def fetched_locations(body: bytes, url: str, is_robots: bool) -> Iterator[Location]:
     """Raises BadUse, after the locations that could be read."""
     body = _unzipped(body) if body.startswith(b"\x1f\x8b") else body
-    encoding = detect_encoding(body[:_CHUNK])
-    errors = FALLBACK if encoding.startswith("utf-8") else "replace"
-    text = io.TextIOWrapper(io.BytesIO(body), encoding, errors)
-    head = trim(body[:_CHUNK].decode(encoding, "replace"))
+    decoder = Decoder("The sitemap", body[:_CHUNK])
+    text, head = decoder.open(io.BytesIO(body).read), trim(decoder.head)
     if head.startswith("<"):
         yield from _Reader("The sitemap").locations(text)
     elif is_robots or _ROBOTS_LINE.search(head):
@@ -56,7 +55,7 @@ def fetched_locations(body: bytes, url: str, is_robots: bool) -> Iterator[Locati
             with suppress(ValueError):
                 listed = join_url(url, listed)
             yield Location(listed, True)
-    elif head and not any(url_strength(line) == 2 for line in head.splitlines()):
+    elif head and not any(url_kind(line) == Url.FULL for line in head.splitlines()):
         raise BadUse("The answer is not a sitemap.")
     else:
         yield from (Location(entry.text, False) for entry in text_entries(text))
@@ -76,23 +75,29 @@ class _Reader:
     def __init__(self, name: str) -> None:
         self._name = name
         self._path: list[str] = []
+        self._root = ""
         self._place: list[str] = []
         self._text = ""
         self._found: list[Location] = []
         self._parser = parser = expat.ParserCreate("utf-8")
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler, parser.EntityDeclHandler = self._data, self._refuse_entity
+        parser.CharacterDataHandler = self._data
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
 
     def locations(self, text: IO[str]) -> Iterator[Location]:
-        chunk, fed = text.read(_CHUNK).lstrip("\ufeff \t\r\n"), 0
+        first, fed = text.read(_CHUNK), 0
+        chunk = first.lstrip("\ufeff \t\r\n")
+        skipped = first.count("\n") - chunk.count("\n")
         while True:
             data, problem = chunk.encode(errors="replace"), None
             fed += len(data)
             try:
                 self._parser.Parse(data, not chunk)
             except expat.ExpatError as error:
-                problem = f"{expat.ErrorString(error.code)}, line {error.lineno}"
+                problem = f"{expat.ErrorString(error.code)}, line {error.lineno + skipped}"
+                if error.code == _INVALID_TOKEN and _BARE_AMPERSAND.search(chunk):
+                    problem += ". Write each & as &amp;"
             yield from self._found
             self._found.clear()
             if problem:
@@ -105,24 +110,26 @@ class _Reader:
 
     def _start(self, tag: str, attributes: object) -> None:
         if not self._path:
-            prefix, colon, root = tag.rpartition(":")
-            if root not in _PLACES:
+            self._root = tag.rpartition(":")[2]
+            if self._root not in _PLACES:
                 raise BadUse(f"{self._name} is not a sitemap: its root element is <{tag}>.")
-            # With the root's own prefix, so that <image:loc> is never taken for <loc>.
-            self._place = [prefix + colon + part for part in (root, *_PLACES[root])]
+        elif len(self._path) == 1:
+            # With the entry's own prefix, so that <image:loc> is never taken for <loc>.
+            prefix = tag[: tag.find(":") + 1]
+            self._place = [*self._path, *(prefix + part for part in _PLACES[self._root])]
         if len(self._path) >= MAX_NESTING:
             raise BadUse(f"{self._name} is nested more than {MAX_NESTING} deep.")
         self._path.append(tag)
 
     def _data(self, text: str) -> None:
         if self._path == self._place and len(self._text) <= MAX_LINE:
-            self._text += text
+            self._text = (self._text + text).lstrip()
 
     def _end(self, tag: str) -> None:
         if self._path == self._place:
-            self._found.append(Location(trim(self._text), self._path[0].endswith("index")))
+            self._found.append(Location(trim(self._text), self._root == "sitemapindex"))
             self._text = ""
         self._path.pop()
 
     def _refuse_entity(self, *declaration: object) -> None:
-        raise BadUse(f"{self._name} declares XML entities, which are never expanded.")
+        raise BadUse(f"{self._name} uses XML entities, which are never expanded.")

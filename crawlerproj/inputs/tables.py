@@ -1,13 +1,18 @@
 """From rows of cells, whether of a CSV file or a sheet, to entries."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from crawlerproj.core.exits import BadUse
 from crawlerproj.core.urls import trim
-from crawlerproj.inputs.columns import Layout, Table, url_strength
+from crawlerproj.inputs.cells import Table, url_kind
+from crawlerproj.inputs.columns import Layout
 from crawlerproj.inputs.listing import MAX_COLUMNS, Entry, Listing
 
-SAMPLE_ROWS = 200
+_RULE = re.compile(r"[\s:+]*---[-\s:+]*")  # under the header of a Markdown table
+_DATA_AFTER_HASH = re.compile(r"#(\d|[A-Z/0¡¿]+[!?]$|N/?[A-Z]$)")
+_DEFUSED = ("'=", "'+", "'-", "'@")  # as our own CSV has what a spreadsheet would run
 
 
 def table_listing(
@@ -15,7 +20,9 @@ def table_listing(
 ) -> Listing:
     """`rows` starts at the top of the table, so that row numbers are those of a spreadsheet."""
     header, column = layout
+    start = 0 if header is None else header + 1
     titles = [trim(cell) for cell in sample[header]] if header is not None else []
+    url_title = titles[column] if column < len(titles) else ""
     while titles and not titles[-1]:
         titles.pop()
     if len(titles) > MAX_COLUMNS:
@@ -31,15 +38,19 @@ def table_listing(
             columns.append(title)
 
     def entries() -> Iterator[Entry]:
-        for number, row in enumerate(rows, 1):
-            if header is not None and number <= header + 1:
-                continue
+        for number, row in enumerate(islice(rows, start, None), start + 1):
             text = trim(row[column]) if column < len(row) else ""
             cells = [*row[:column], *row[column + 1 : MAX_COLUMNS + 1]]
             if not text and not any(map(trim, cells)):
                 continue
-            if row[0].lstrip().startswith("#") and _is_comment(row, text, column):
+            if "#" in row[0] and _is_comment(row, column):
                 continue
+            if text == url_title and [trim(cell) for cell in row[: len(titles)]] == titles != []:
+                continue  # the header again, where files were joined
+            if number == start + 1 > 1 and _RULE.fullmatch("".join(row)):
+                continue
+            if text.startswith(_DEFUSED):
+                text = text[1:]
             while len(cells) > len(columns) and not cells[-1]:
                 cells.pop()
             if len(cells) > len(columns):
@@ -48,19 +59,19 @@ def table_listing(
 
     widen(len(titles) - (column < len(titles)))
     # A stream's columns are fixed at its first row, so the sample's must be known by then.
-    for row in sample[0 if header is None else header + 1 :]:
-        if column < len(row) and url_strength(row[column]):
+    for row in sample[start:]:
+        if column < len(row) and url_kind(row[column]):
             widen(max(place for place, cell in enumerate(row) if cell))
-    where = (
-        f'the column "{titles[column]}"' if titles[column : column + 1] else f"column {column + 1}"
-    )
+    where = f'the column "{url_title}"' if url_title else f"column {column + 1}"
     above = "no header" if header is None else f"the header in row {header + 1}"
     return Listing(name, f"{kind}, with {above} and the URLs in {where}", entries(), columns)
 
 
-def _is_comment(row: Sequence[str], url: str, column: int) -> bool:
+def _is_comment(row: Sequence[str], column: int) -> bool:
     """`#12` in a column of ids is data, and so is the `#N/A` of a broken formula."""
-    first = row[0].lstrip()
-    if first.rstrip() in ("#N/A", "#REF!", "#VALUE!", "#NAME?"):
+    first = row[0].strip()
+    if not first.startswith("#") or _DATA_AFTER_HASH.match(first):
         return False
-    return column == 0 or not url_strength(url)
+    if column == 0 or not any(row[1:]):
+        return True
+    return first.startswith("# ") and not any(map(url_kind, row[column : column + 1]))

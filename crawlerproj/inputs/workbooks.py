@@ -2,10 +2,12 @@
 
 calamine holds a whole sheet in memory, and aborts when a stray cell far away makes that too large.
 So it runs in a process of its own with a memory limit, and this one stays flat. The reader prints
-the sheets, then answers each request with JSON rows and an empty line.
+the sheets, then answers each request with JSON rows and an empty line. A row is its cells and the
+targets of its hyperlinks.
 """
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -17,11 +19,16 @@ from typing import IO, Any
 
 from crawlerproj.config.values import did_you_mean
 from crawlerproj.core.exits import BadUse
+from crawlerproj.core.urls import trim
+from crawlerproj.inputs.cells import Url, url_kind
 from crawlerproj.inputs.columns import NoUrlColumn, find_layout
-from crawlerproj.inputs.listing import Listing
-from crawlerproj.inputs.tables import SAMPLE_ROWS, table_listing
+from crawlerproj.inputs.listing import SAMPLE_ROWS, Listing
+from crawlerproj.inputs.tables import table_listing
 
 MAX_MEMORY = 1536 << 20
+
+_TOO_LARGE = re.compile("memory|capacity overflow|cell limit", re.IGNORECASE)
+_Row = tuple[list[str], list[tuple[int, str]]]
 
 
 def workbook_listing(
@@ -35,11 +42,33 @@ def workbook_listing(
     else:
         title = visible[0] if len(visible) == 1 else _find_sheet(name, reader, visible, column)
     rows = reader.rows(title, is_sample=False)
-    sample = list(islice(rows, SAMPLE_ROWS))
-    if not sample:
+    first = list(islice(rows, SAMPLE_ROWS))
+    if not first:
         raise BadUse(f'The sheet "{title}" of {name} is empty.')
+    sample = [_cells(row) for row in first]
     layout = find_layout(sample, column, name)
-    return table_listing(name, f'the sheet "{title}"', chain(sample, rows), sample, layout)
+    table = (_cells(row, layout.column) for row in chain(first, rows))
+    return table_listing(name, f'the sheet "{title}"', table, sample, layout)
+
+
+def _cells(row: _Row, only_column: int | None = None) -> list[str]:
+    """With the targets of links in place of their labels."""
+    cells, links = row
+    if links:
+        cells = cells.copy()
+        for place, target in links:
+            if only_column in (None, place) and _is_label(trim(cells[place]), target):
+                cells[place] = target
+    return cells
+
+
+def _is_label(text: str, target: str) -> bool:
+    """A URL that is spelt out counts as shown: editing a cell leaves its old link behind."""
+    kind = url_kind(text)
+    if not kind or text.endswith(("…", "...")):
+        return True
+    is_same = target.partition("://")[2].rstrip("/").lower() == text.rstrip("/").lower()
+    return kind == Url.BARE and text.lower() in target.lower() and not is_same
 
 
 def _named_sheet(name: str, wanted: str, titles: list[str]) -> str:
@@ -55,7 +84,8 @@ def _named_sheet(name: str, wanted: str, titles: list[str]) -> str:
 def _find_sheet(name: str, reader: "_Reader", titles: list[str], column: str | None) -> str:
     with_urls = []
     for title in titles:
-        if sample := list(reader.rows(title, is_sample=True)):
+        sample = [_cells(row) for row in reader.rows(title, is_sample=True)]
+        if sample and (column or any(url_kind(cell) for row in sample for cell in row)):
             try:
                 find_layout(sample, column, name)
             except NoUrlColumn:
@@ -78,12 +108,8 @@ class _Reader:
         limits = map(str, (file.fileno(), MAX_MEMORY, SAMPLE_ROWS))
         self._process = resources.enter_context(
             subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    str(Path(__file__).with_name("workbook_reader.py")),
-                    *limits,
-                ],
+                [sys.executable, "-m", "crawlerproj.inputs.workbook_reader", *limits],
+                cwd=Path(__file__).parents[2],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
@@ -95,7 +121,7 @@ class _Reader:
         )
         resources.callback(self._process.kill)
 
-    def rows(self, title: str, is_sample: bool) -> Iterator[list[str]]:
+    def rows(self, title: str, is_sample: bool) -> Iterator[_Row]:
         with suppress(BrokenPipeError):
             print(json.dumps([title, is_sample]), file=self._process.stdin)
         while (row := self.receive()) is not None:
@@ -109,8 +135,10 @@ class _Reader:
         self._process.wait()
         self._errors.seek(0)
         said = self._errors.read().decode(errors="replace").strip()
-        if "memory" in said.lower() or "capacity overflow" in said or not said:
+        if not said or _TOO_LARGE.search(said):
             reason = "it needs more than 1.5 GiB of memory; save the sheet as CSV"
+        elif "password" in said.splitlines()[-1].lower():
+            reason = "it is protected by a password"
         else:
             reason = said.splitlines()[-1].partition(": ")[2][:200]
         raise BadUse(f"{self._name} cannot be read as a workbook: {reason}.")
