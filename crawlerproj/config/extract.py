@@ -16,7 +16,7 @@ from crawlerproj.items import OWN_COLUMNS
 
 _LANGUAGES = ("css", "xpath", "jmespath")
 _XPATH_TOKEN = re.compile(
-    r""""[^"]*"|'[^']*'|(?:(?<![\w.:-])([\w.-]+(?::[\w.-]+)?)\s*)?\(|[\[\])]"""
+    r"""'[^']*' | "[^"]*" | (?<![\w.:-]) (?P<name>[a-zA-Z][\w.:-]*) \s* \( | [][()]""", re.VERBOSE
 )
 _XPATH_OPERATORS = ("and", "or", "div", "mod")
 
@@ -53,13 +53,16 @@ def _check_xpath(query: str) -> None:
 
 
 def _predicates_and_calls(query: str) -> Iterator[str]:
-    starts: list[int] = []
+    opened: list[re.Match[str]] = []
     for token in _XPATH_TOKEN.finditer(query):
         if token[0].endswith(("(", "[")):
-            is_call = token[1] and token[1][0].isalpha() and token[1] not in _XPATH_OPERATORS
-            starts.append(token.start() if is_call else token.end() - token[0].endswith("("))
-        elif token[0] in (")", "]") and starts:
-            yield query[starts.pop() : token.end() if token[0] == ")" else token.start()]
+            opened.append(token)
+        elif token[0] == "]" and opened:
+            yield query[opened.pop().end() : token.start()]
+        elif token[0] == ")" and opened:
+            call = opened.pop()
+            if call["name"] and call["name"] not in _XPATH_OPERATORS:
+                yield query[call.start() : token.end()]
 
 
 def _check_functions(node: Any) -> None:

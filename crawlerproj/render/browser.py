@@ -109,11 +109,17 @@ class Browser:
         body, flags = markup.encode(errors="replace"), ["rendered"]
         if 0 < (most := self._options.max_size) < len(body):
             body, flags = body[:most], [*flags, "truncated"]
-        return document.replace(cls=HtmlResponse, body=body, encoding="utf-8", flags=flags)
+        return _with_body(document, body, flags)
+
+
+def _with_body(document: Response, body: bytes, flags: list[str]) -> Response:
+    """`replace` would decode the old body first."""
+    kept = {name: getattr(document, name) for name in Response.attributes}
+    return HtmlResponse(**kept | {"body": body, "flags": flags, "encoding": "utf-8"})
 
 
 def _redirect(document: Response, departure: Departure) -> Response:
-    response = document.replace(flags=["navigated"])
+    response = _with_body(document, b"", ["navigated"])
     response.headers[b"Location"] = departure.url
     response.headers.pop(b"Set-Cookie", None)  # the trip has them as the page left them
     return response

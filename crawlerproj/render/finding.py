@@ -21,7 +21,7 @@ _PLAYWRIGHTS = {
 def find_browser(setting: str | None) -> str:
     install = f"{sys.executable} -m playwright install --with-deps chromium"
     if setting:
-        if found := shutil.which(Path(setting).expanduser()):
+        if found := shutil.which(os.path.expanduser(setting)):  # noqa: PTH111  # Path drops "./"
             return found
         raise BadUse(f"RENDER_BROWSER {setting} is not a program. To install a browser: {install}")
     for candidate in (*_playwrights_own(), *_ON_PATH):

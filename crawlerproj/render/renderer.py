@@ -31,7 +31,7 @@ class Renderer:
     def __init__(self, crawler: Crawler, arguments: Arguments, curl: CurlDownloadHandler) -> None:
         self._crawler, self._arguments, self._curl = crawler, arguments, curl
         if selector := crawler.settings["RENDER_WAIT_FOR"]:
-            _check_selector(selector)
+            check_wait_for(selector)
         self._executable = find_browser(crawler.settings["RENDER_BROWSER"])
         self._browser: Browser | None = None
 
@@ -67,7 +67,7 @@ class Renderer:
         return has_selectors and status < 300 and is_empty(extract(response, arguments.extract))
 
 
-def _check_selector(selector: str) -> None:
+def check_wait_for(selector: str) -> None:
     check_query("css", selector, "RENDER_WAIT_FOR")
     if scrapys := re.search(r"::\w+|:contains\b", re.sub(r"\[[^\]]*\]", "", selector)):
         raise BadUse(f"RENDER_WAIT_FOR is read by the browser, which knows no {scrapys[0]}.")

@@ -115,20 +115,26 @@ class Tab:
             self.outcome.set_result(outcome)
 
     async def _route(self, route: Route) -> None:
-        request = route.request
-        with suppress(PlaywrightError):  # the page was closed meanwhile
-            if request.is_navigation_request():
+        try:
+            if route.request.is_navigation_request():
                 await self._navigate(route)
-            elif request.resource_type in self._options.refused:
-                await route.abort()
-            elif response := await self._subrequests.fetch(
-                request.url, request.method, await request.all_headers(), request.post_data_buffer
-            ):
-                await route.fulfill(
-                    status=response.status, headers=_headers(response), body=response.body
-                )
             else:
+                await self._load(route)
+        except PlaywrightError:
+            with suppress(PlaywrightError):  # unless it has its answer, Playwright waits for ever
                 await route.abort()
+
+    async def _load(self, route: Route) -> None:
+        request, response = route.request, None
+        if request.resource_type not in self._options.refused:
+            response = await self._subrequests.fetch(
+                request.url, request.method, await request.all_headers(), request.post_data_buffer
+            )
+        if response:
+            headers = _headers(response)
+            await route.fulfill(status=response.status, headers=headers, body=response.body)
+        else:
+            await route.abort()
 
     async def _navigate(self, route: Route) -> None:
         request = route.request

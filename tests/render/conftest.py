@@ -1,0 +1,32 @@
+from functools import partial
+
+import pytest
+
+from crawlerproj.core.exits import BadUse
+from crawlerproj.render.finding import find_browser
+
+
+@pytest.fixture
+def browser():
+    try:
+        return find_browser(None)
+    except BadUse as reason:
+        pytest.skip(str(reason))
+
+
+@pytest.fixture
+def render(browser, crawl):
+    """`crawl`, with every page rendered."""
+    return partial(crawl, render="always", RETRY_TIMES=0)
+
+
+@pytest.fixture
+def job(tmp_path):
+    """Writes a job file whose [extract] table has these lines."""
+
+    def write(*lines):
+        path = tmp_path / "job.toml"
+        path.write_text("\n".join(["[extract]", *lines]), encoding="utf-8")
+        return path
+
+    return write
