@@ -3,9 +3,9 @@
 import asyncio
 import importlib
 import logging
-from collections.abc import AsyncIterator, Hashable
+import time
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from importlib.util import find_spec
 from typing import Any, Protocol
 
 from crawlerproj import __version__
@@ -14,7 +14,9 @@ from crawlerproj.core.exits import BadUse, Breakdown
 
 _CONNECT_TIMEOUT = "10s"  # unless Dask's own setting has been changed
 _DASKS_CONNECT_TIMEOUT = "30s"
-_SILENCE = 30
+_DASKS_LOGGERS = ("distributed", "distributed.client", "tornado")
+_SILENCE = 30  # from the scheduler, before it counts as lost
+_NUDGE_INTERVAL = 2
 _CLOSE_PATIENCE = 0.2
 
 
@@ -57,10 +59,10 @@ class DaskCrew:
     """One actor for each thread of each worker. Dask drops a driver's actors when it goes."""
 
     def __init__(self, address: str) -> None:
-        if not find_spec("distributed"):
-            raise BadUse("CLUSTER needs Dask: pip install 'crawlerproj[cluster]'.")
         self._address = address
         self._client: Any = None
+        self._nudge: Any = None
+        self._nudged_at = time.monotonic()
 
     async def seats(self) -> set[Hashable]:
         client = self._client = self._client or await self._connect()
@@ -68,19 +70,19 @@ class DaskCrew:
         try:
             async with asyncio.timeout(_SILENCE):
                 # Left alone, the client would try for long to connect again.
-                while not asking.done() and client.status == "running":
-                    await asyncio.wait([asking], timeout=0.1)
-            threads: dict[str, int] = asking.result()
+                threads = await _provided(lambda: client.status == "running", asking)
         except Exception:
             raise Breakdown(f"The Dask scheduler at {self._address} was lost.") from None
-        finally:
-            asking.cancel()
+        if time.monotonic() > self._nudged_at + _NUDGE_INTERVAL:
+            # Calls to actors are no tasks, and a scheduler with an idle timeout would shut down.
+            self._nudge, self._nudged_at = client.submit(int, pure=False), time.monotonic()
         return {(worker, place) for worker, number in threads.items() for place in range(number)}
 
     @asynccontextmanager
     async def hire(self, seat: tuple[str, int]) -> AsyncIterator[Line]:
         from distributed import KilledWorker
         from distributed.client import FutureCancelledError
+        from distributed.comm.core import CommClosedError
 
         client, worker = self._client, seat[0]
         if client.status != "running":
@@ -89,8 +91,8 @@ class DaskCrew:
         try:
             try:
                 with client.as_current():
-                    line = _ActorLine(await future)
-            except (KilledWorker, FutureCancelledError):
+                    line = _ActorLine(future, await future)
+            except (KilledWorker, FutureCancelledError, CommClosedError):
                 raise ConnectionError from None
             except Exception as error:
                 raise BadUse(
@@ -107,8 +109,11 @@ class DaskCrew:
                 await self._client.close(timeout=_CLOSE_PATIENCE)
 
     async def _connect(self) -> Any:
-        distributed = await asyncio.to_thread(importlib.import_module, "distributed")
-        for name in ("distributed", "tornado"):  # we say what went wrong, in one sentence
+        try:
+            distributed = await asyncio.to_thread(importlib.import_module, "distributed")
+        except ImportError:
+            raise BadUse("CLUSTER needs Dask: pip install 'crawlerproj[cluster]'.") from None
+        for name in _DASKS_LOGGERS:  # we say what went wrong, in one sentence
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         timeout = distributed.dask.config.get("distributed.comm.timeouts.connect")
         try:
@@ -126,18 +131,33 @@ class DaskCrew:
 class _ActorLine:
     """An actor's methods are bound when they are looked up, which needs the current client."""
 
-    def __init__(self, actor: Any) -> None:
+    def __init__(self, future: Any, actor: Any) -> None:
+        self._future = future
         self._exchange, self._wait_for_exit = actor.exchange, actor.wait_for_exit
 
     async def exchange(self, message: bytes) -> bytes:
+        call = asyncio.ensure_future(self._exchange(message))
         try:
-            return bytes(await self._exchange(message))
+            # A call to an actor that Dask has given up may never return.
+            return bytes(await _provided(lambda: self._future.status == "finished", call))
         except Exception:
             raise ConnectionError from None
 
     async def wait_for_exit(self) -> None:
         with suppress(Exception):
             await self._wait_for_exit()
+
+
+async def _provided(holds: Callable[[], bool], call: asyncio.Future[Any]) -> Any:
+    try:
+        while holds():
+            if call.done():
+                return call.result()
+            await asyncio.wait([call], timeout=0.1)
+        raise ConnectionError
+    finally:
+        if not call.cancel() and not call.cancelled():
+            call.exception()  # or asyncio would log it as never retrieved
 
 
 def _reason(error: BaseException) -> str:

@@ -41,7 +41,7 @@ class Dealer(Scheduler):
         self._spider, settings = cast(UrlsSpider, crawler.spider), crawler.settings
         self._limits = self.gate.frontier.limits
         self._table, self._totals = Table(self.gate.backlog, self._limits), Totals(self._limits)
-        self._job, address = pack_job(self._spider), settings["CLUSTER"]
+        address = settings["CLUSTER"]
         self._crew: Crew = DaskCrew(address) if address else LocalCrew(settings["PROCESSES"])
         self._seats: dict[Hashable, asyncio.Task[None]] = {}
         self._working: set[asyncio.Task[Any] | None] = set()  # those whose child is ready
@@ -104,6 +104,7 @@ class Dealer(Scheduler):
         return task
 
     async def _call_the_roll(self) -> None:
+        job = pack_job(self._spider)
         while not self._stopper.reason:
             seats = await self._crew.seats()
             if not seats:
@@ -111,15 +112,15 @@ class Dealer(Scheduler):
             for seat in self._seats.keys() - seats:
                 self._seats.pop(seat).cancel()
             for seat in seats - self._seats.keys():
-                self._seats[seat] = self._spawn(self._keep_filled(seat))
+                self._seats[seat] = self._spawn(self._keep_filled(seat, job))
             self._table.balance(self.gate.now())
             await asyncio.sleep(_ROLL_CALL)
 
-    async def _keep_filled(self, seat: Hashable) -> None:
+    async def _keep_filled(self, seat: Hashable, job: bytes) -> None:
         while not self._stopper.reason:
             try:
                 async with self._crew.hire(seat) as line:
-                    await _ask(line, self._job)
+                    await _ask(line, job)
                     await self._work(line)
             except ConnectionError:
                 await asyncio.sleep(_ROLL_CALL)

@@ -1,0 +1,128 @@
+"""A real Dask scheduler and workers on loopback."""
+
+import os
+import shutil
+import signal
+import sys
+
+import pytest
+import trustme
+
+from crawlerproj import __version__
+from tests.cluster.support import SIGNED, Dask, Sluice, is_gone, pids, spread
+from tests.support.crawling import ROOT
+from tests.support.web import after, free_port, most_at_once, page, wait_until
+
+pytest.importorskip("distributed")
+
+ONE_BY_ONE = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, **SIGNED}
+
+
+@pytest.fixture
+def start_dask(tmp_path):
+    started = []
+    yield lambda **options: started.append(Dask(tmp_path, **options)) or started[-1]
+    for cluster in started:
+        cluster.close()
+
+
+def test_workers_come_and_go(serve, launch, start_dask):
+    is_over = False
+    web = serve(lambda request: page() if is_over else after(0.1), hosts=4)
+    dask = start_dask()
+    run = launch(urls := spread(web, 4, 300), CLUSTER=dask.address, **ONE_BY_ONE)
+    wait_until(lambda: "Waiting for a worker" in run.stderr)
+    assert not web.log
+    first = dask.add_worker()
+    wait_until(lambda: web.pages)
+    (orphan,) = pids(web.pages)
+    dask.add_worker()
+    wait_until(lambda: len(pids(web.pages)) == 2)
+    first.kill()
+    wait_until(lambda: is_gone(orphan))
+    is_over = True
+    assert (run.wait().code, run.column("url", "outcome")) == (0, [(url, "ok") for url in urls])
+    assert [most_at_once(web.on(host)) for host in range(4)] == [1] * 4
+    assert run.process.pid not in pids(web.pages)
+    assert "Traceback" not in run.stderr
+
+
+def test_a_run_outlives_its_child_its_driver_and_its_scheduler(serve, launch, start_dask, tmp_path):
+    web = serve(sluice := Sluice(), hosts=2)
+    dask, urls = start_dask(), spread(web, 2, 6)
+    dask.add_worker()
+    options = {"JOBDIR": tmp_path / "job", **ONE_BY_ONE}
+
+    def start(**more):
+        web.log.clear()
+        run = launch(urls, CLUSTER=dask.address, **options, **more)
+        wait_until(lambda: web.paths.count("/2") == 2)
+        return run
+
+    def wait_for_silence():
+        wait_until(lambda: all(map(is_gone, pids(web.pages))) and not web.connections)
+
+    killed = start()
+    os.kill(*pids(web.pages), signal.SIGKILL)
+    wait_until(lambda: web.paths.count("/2") == 4)
+    killed.process.kill()
+    wait_for_silence()
+
+    stranded = start()
+    dask.scheduler.kill()
+    assert stranded.wait().code == 1
+    assert stranded.stderr.endswith(f"The Dask scheduler at {dask.address} was lost.\n")
+    assert "Traceback" not in stranded.stderr
+    assert stranded.column("outcome") == ["ok"] * 4 + ["unfinished"] * 8
+    wait_for_silence()
+
+    web.log.clear()
+    sluice.is_open = True
+    resumed = launch(urls, **options).wait()
+    assert (resumed.code, resumed.column("outcome"), len(web.pages)) == (0, ["ok"] * 12, 8)
+
+
+def test_a_signal_reaches_the_children_of_a_cluster_with_tls(serve, launch, start_dask, tmp_path):
+    authority, pem, ca = trustme.CA(), tmp_path / "node.pem", tmp_path / "ca.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.cert_pem.write_to_path(ca)
+    prefix = "DASK_DISTRIBUTED__COMM__"
+    env = {f"{prefix}TLS__{role}__CERT": str(pem) for role in ("SCHEDULER", "WORKER", "CLIENT")}
+    env |= {f"{prefix}TLS__CA_FILE": str(ca), f"{prefix}REQUIRE_ENCRYPTION": "True"}
+    web, dask = serve(Sluice(), hosts=2), start_dask(protocol="tls", env=env)
+    dask.add_worker(threads=2)
+    popen = {"env": os.environ | env}
+    run = launch(spread(web, 2, 4), CLUSTER=dask.address, popen=popen, **ONE_BY_ONE)
+    wait_until(lambda: len(web.pages) == 6)
+    run.process.send_signal(signal.SIGINT)
+    assert (run.wait().code, run.column("outcome")) == (130, ["ok"] * 4 + ["unfinished"] * 4)
+    wait_until(lambda: all(map(is_gone, pids(web.pages))))
+    assert len(web.pages) == 6
+
+
+def test_a_worker_with_another_version_is_named(serve, launch, start_dask, tmp_path):
+    other = shutil.copytree(ROOT / "crawlerproj", tmp_path / "other" / "crawlerproj")
+    (other / "__init__.py").write_text('__version__ = "0.0.0"\n')
+    web, dask = serve(), start_dask()
+    dask.add_worker(path=other.parent)
+    run = launch([web.url()], CLUSTER=dask.address).wait()
+    assert (run.code, web.log) == (2, [])
+    assert f"it has version 0.0.0, and the driver has {__version__}" in run.stderr
+    assert "Traceback" not in run.stderr
+
+
+def test_an_unreachable_scheduler_is_one_clear_message(serve, launch):
+    web, address = serve(), f"tcp://127.0.0.1:{free_port()}"
+    env = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "200ms"}
+    run = launch([web.url()], CLUSTER=address, popen={"env": env}).wait()
+    assert (run.code, web.log, run.out.exists()) == (2, [], False)
+    (message,) = run.stderr.splitlines()
+    assert f"{address} is unreachable" in message
+
+
+def test_a_missing_extra_is_named(serve, launch):
+    hide = "import sys; sys.modules['distributed'] = None; import scrapy.__main__ as m; m.execute()"
+    command = [sys.executable, "-c", hide, "crawl", "urls"]
+    run = launch([serve().url()], CLUSTER="tcp://127.0.0.1:1", command=command).wait()
+    (message,) = run.stderr.splitlines()
+    assert run.code == 2 and "crawlerproj[cluster]" in message

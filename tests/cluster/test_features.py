@@ -1,0 +1,116 @@
+"""What works in one process works in several."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from crawlerproj.core.exits import BadUse
+from crawlerproj.render.finding import find_browser
+from tests.support.crawling import read_rows
+from tests.support.web import links, page, redirect
+
+_COMPONENTS = "tests.cluster.components"
+_OF_THE_MOMENT = ("checked_at", "elapsed_ms")
+
+
+def lasting(rows):
+    kept = [{name: row[name] for name in row if name not in _OF_THE_MOMENT} for row in rows]
+    return sorted(kept, key=lambda row: row["url"])
+
+
+async def test_a_sitemap_and_its_links_give_the_rows_of_one_process(serve, crawl, tmp_path):
+    def listing(root, entry, *urls):
+        entries = "".join(f"<{entry}><loc>{url}</loc></{entry}>" for url in urls)
+        return page(f"<{root}>{entries}</{root}>", headers={"Content-Type": "text/xml"})
+
+    def site(request):
+        return {
+            "/index.xml": listing(
+                "sitemapindex", "sitemap", web.url("/map.xml", 1), web.url("/gone.xml")
+            ),
+            "/map.xml": listing("urlset", "url", web.url("/"), web.url("/", 1), web.url("/secret")),
+            "/": links("/a", "/moved", "/missing"),
+            "/a": links("/", web.url(f"/from/{request.host}", 2)),
+            "/moved": redirect(web.url(f"/to/{request.host}", 2)),
+        }.get(request.path, page(status=200 if request.host == 2 else 404))
+
+    web = serve(site, hosts=3)
+    options = {"follow": "site", "external": "check", "exclude": "secret", "fields": "sha256"}
+    runs = [
+        await crawl(
+            sitemap=web.url("/index.xml"),
+            PROCESSES=count,
+            LINKS_FILE=str(tmp_path / f"{count}.csv"),
+            **options,
+        )
+        for count in (1, 2)
+    ]
+    assert len(runs[0].rows) == 12
+    assert lasting(runs[1].rows) == lasting(runs[0].rows)
+    broken = [sorted(map(str, read_rows(tmp_path / f"{count}.csv"))) for count in (1, 2)]
+    assert broken[0] and broken[1] == broken[0]
+
+
+async def test_a_job_file_s_headers_extraction_and_comparison(serve, crawl, tmp_path, monkeypatch):
+    def site(request):
+        if request.headers.get("if-none-match") and request.host == 0:
+            return page("", 304)
+        return page("<h1>Name</h1>", 200 if request.attempt == 1 else 404, {"ETag": '"1"'})
+
+    web = serve(site, hosts=2)
+    monkeypatch.setenv("TOKEN", "sesame")
+    job = tmp_path / "job.toml"
+    job.write_text(
+        f'[hosts."{web.address(1)}"]\nheaders = {{ X-Token = "${{TOKEN}}" }}\n'
+        '[extract]\nname = "h1::text"\n'
+    )
+    urls = [web.url("/", 0), web.url("/", 1)]
+    await crawl(urls, job=job, JOBDIR=str(tmp_path / "state"))
+    run = await crawl(urls, job=job, JOBDIR=str(tmp_path / "state"), PROCESSES=2)
+    assert run.column("status", "change") == [(200, "same"), (404, "broke")]
+    assert run.rows[0]["name"] == "Name"
+    assert [web.on(host)[1].headers.get("x-token") for host in (0, 1)] == [None, "sesame"]
+
+
+async def test_middlewares_run_in_children_and_pipelines_in_the_driver(
+    serve, crawl, tmp_path, caplog
+):
+    web = serve()
+    (closed := tmp_path / "closed").mkdir()
+    run = await crawl(
+        [web.url(path) for path in ("/", "/drop", "/swallow", "/status/500")],
+        PROCESSES=2,
+        RETRY_TIMES=1,
+        CHATTY_FOLDER=str(closed),
+        DOWNLOADER_MIDDLEWARES={f"{_COMPONENTS}.Chatty": 100},
+        SPIDER_MIDDLEWARES={f"{_COMPONENTS}.Swallows": 100},
+        ITEM_PIPELINES={f"{_COMPONENTS}.Stamps": 100},
+    )
+    assert run.column("line", "error", "pid") == [
+        (1, None, os.getpid()), (3, "internal", None), (4, "http", os.getpid()),
+    ]  # fmt: skip
+    stats = run.crawler.stats.get_stats()
+    assert (stats["chatty/requests"], stats["downloader/request_count"]) == (5, 5)
+    assert f"Asking for {web.url('/drop')}" in caplog.messages
+    assert {path.name for path in closed.iterdir()} - {str(os.getpid())}
+
+
+def test_rows_stream_while_another_request_hangs(serve, launch):
+    web = serve()
+    urls = [web.url("/hang"), web.url("/quick")]
+    run = launch(urls, "-o", "-:jsonl", out=None, PROCESSES=2, popen={"stdout": subprocess.PIPE})
+    with run.process.stdout as rows:
+        assert json.loads(rows.readline())["url"] == urls[1]
+        assert [seen.ended for seen in web.pages if seen.path == "/hang"] in ([], [None])
+
+
+async def test_pages_are_rendered_in_children(serve, crawl):
+    try:
+        find_browser(None)
+    except BadUse:
+        pytest.skip("no browser is installed")
+    web = serve({"/": page("<script>document.title = 'By script'</script>")})
+    run = await crawl([web.url()], render="always", PROCESSES=2)
+    assert run.column("title", "rendered") == [("By script", True)]

@@ -1,0 +1,76 @@
+"""Stops and faults with local processes: always one row per line, and no orphan."""
+
+import os
+import signal
+
+from tests.cluster.support import SIGNED, Sluice, is_gone, pids, spread
+from tests.support.web import most_at_once, never, page, wait_until
+
+ONE_BY_ONE = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "PROCESSES": 2, **SIGNED}
+
+
+def test_a_signal_to_every_process_keeps_what_was_seen(serve, launch):
+    def site(request):
+        if request.path == "/1":
+            return page(status=500)
+        return page() if request.path == "/0" else never()
+
+    web = serve(site, hosts=2)
+    run = launch(spread(web, 2, 4), RETRY_BACKOFF_BASE=20, **ONE_BY_ONE)
+    wait_until(lambda: len(web.pages) == 6)
+    for pid in (*pids(web.pages), run.process.pid):
+        os.kill(pid, signal.SIGTERM)
+    assert run.wait().code == 143
+    assert run.column("error", "status")[::2] == [
+        (None, 200), ("cancelled", 500), ("cancelled", None), ("cancelled", None),
+    ]  # fmt: skip
+    assert len(web.pages) == 6 and all(map(is_gone, pids(web.pages)))
+
+
+async def test_the_deadline_does_not_wait_for_children_to_start(serve, crawl):
+    run = await crawl([serve().url("/hang")], PROCESSES=2, CLOSESPIDER_TIMEOUT=0.1)
+    assert (run.code, run.column("error")) == (4, ["deadline"])
+
+
+async def test_fail_fast_stops_the_other_process(serve, crawl):
+    web = serve(hosts=2)
+    urls = [web.url("/hang", 1), web.url("/wait/0.1"), web.url("/status/404"), web.url("/hang")]
+    run = await crawl(urls, CLOSESPIDER_ERRORCOUNT=1, **ONE_BY_ONE)
+    assert (run.code, run.column("error")) == (3, ["cancelled", None, "http", "cancelled"])
+
+
+async def test_a_count_limit_is_passed_only_by_what_was_in_flight(serve, crawl):
+    web = serve(hosts=2)
+    run = await crawl(spread(web, 2, 100), CLOSESPIDER_ITEMCOUNT=10, **ONE_BY_ONE)
+    assert (run.code, len(run.rows)) == (4, 200)
+    assert 10 <= run.column("outcome").count("ok") <= len(web.pages) <= 20
+
+
+def test_a_killed_child_s_work_is_done_by_another(serve, launch):
+    web = serve(sluice := Sluice(), hosts=4)
+    run = launch(urls := spread(web, 4, 6), **ONE_BY_ONE)
+    wait_until(lambda: len(web.pages) == 12)
+    os.kill(min(pids(web.pages)), signal.SIGKILL)
+    wait_until(lambda: len(web.pages) > 12)
+    sluice.is_open = True
+    assert (run.wait().code, run.column("url", "outcome")) == (0, [(url, "ok") for url in urls])
+    assert [most_at_once(web.on(host)) for host in range(4)] == [1] * 4
+
+
+async def test_a_url_that_kills_every_child_ends_the_run(serve, crawl):
+    crashes = {"tests.cluster.components.Crashes": 100}
+    run = await crawl([serve().url("/poison")], PROCESSES=2, DOWNLOADER_MIDDLEWARES=crashes)
+    assert (run.code, run.column("outcome")) == (1, ["unfinished"])
+    assert "keep dying" in run.reason
+
+
+def test_a_killed_driver_leaves_no_orphan_and_is_resumed(serve, launch, tmp_path):
+    web = serve(sluice := Sluice(), hosts=4)
+    urls, job = spread(web, 4, 6), tmp_path / "job"
+    first = launch(urls, "-o", "-:jsonl", out=None, JOBDIR=job, **ONE_BY_ONE)
+    wait_until(lambda: first.stdout.count("\n") == 8 and len(web.pages) == 12)
+    first.process.kill()
+    wait_until(lambda: all(map(is_gone, pids(web.pages))) and not web.connections)
+    sluice.is_open = True
+    second = launch(urls, JOBDIR=job, **ONE_BY_ONE).wait()
+    assert (second.code, second.column("url", "outcome")) == (0, [(url, "ok") for url in urls])
