@@ -21,9 +21,11 @@ from crawlerproj.download.errors import error_for, timeout_fault
 from crawlerproj.download.handler import CurlDownloadHandler
 from crawlerproj.render.chromium import Chromium
 from crawlerproj.render.subrequests import Network, Subrequests
-from crawlerproj.render.tab import Departure, Tab, TabOptions, browser_fault
+from crawlerproj.render.tab import Departure, Outcome, Tab, TabOptions, browser_fault
 
 _MOST_FAILED_LAUNCHES = 3
+_OPEN_TIMEOUT = 20
+_FROZEN = Fault("render", "The browser did not open a tab.", passing=True)
 
 
 class Browser:
@@ -41,8 +43,7 @@ class Browser:
         self._chores: set[asyncio.Task[None]] = set()
 
     async def render(self, request: Request, document: Response, spent: float) -> Response:
-        """`spent` is the part of DOWNLOAD_TIMEOUT that the document took. Neither the wait for
-        a place nor the launch counts."""
+        """`spent` is the part of DOWNLOAD_TIMEOUT that the document took."""
         await self._places.acquire()
         try:
             chromium = await self._started(document.status)
@@ -51,25 +52,21 @@ class Browser:
             raise
         trip: Trip = request.meta[META_KEY]
         timeout = request.meta.get("download_timeout") or self._settings["DOWNLOAD_TIMEOUT"]
-        left, started, name = timeout - spent, time.monotonic(), next(self._names)
+        left, name = timeout - spent, next(self._names)
         subrequests = Subrequests(self._network, request, document, left * 2 / 3)
         tab = Tab(request, document, subrequests, self._options, left)
         opened = asyncio.create_task(chromium.open_tab(name, trip.url, tab.prepare, tab.watch))
         opened.add_done_callback(tab.note_end)
         try:
-            await asyncio.wait([tab.outcome], timeout=left)
-            outcome = (
-                tab.outcome.result() if tab.outcome.done() else timeout_fault(tab.stage, timeout)
-            )
+            outcome = await _outcome_of(tab, trip, left) or timeout_fault(tab.stage, timeout)
         finally:
-            trip.elapsed += time.monotonic() - started
             tab.abandon()
             self._do(self._vacate(chromium, name, opened))
         if isinstance(outcome, Fault):
             raise error_for(outcome, document.status)
         if isinstance(outcome, Departure):
             return _redirect(document, outcome)
-        return self._rendered(document, outcome)
+        return self._rendered(document, outcome.markup)
 
     async def close(self) -> None:
         if self._chromium:
@@ -110,6 +107,20 @@ class Browser:
         if 0 < (most := self._options.max_size) < len(body):
             body, flags = body[:most], [*flags, "truncated"]
         return _with_body(document, body, flags)
+
+
+async def _outcome_of(tab: Tab, trip: Trip, seconds: float) -> Outcome | None:
+    """None if its time ran out. That starts once the tab is open: a busy browser is a queue."""
+    either: list[asyncio.Future[Any]] = [tab.is_open, tab.outcome]
+    done, _ = await asyncio.wait(either, timeout=_OPEN_TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
+    if not done:
+        return _FROZEN
+    started = time.monotonic()
+    try:
+        await asyncio.wait([tab.outcome], timeout=seconds)
+    finally:
+        trip.elapsed += time.monotonic() - started
+    return tab.outcome.result() if tab.outcome.done() else None
 
 
 def _with_body(document: Response, body: bytes, flags: list[str]) -> Response:

@@ -38,8 +38,15 @@ _CONTROL = re.compile(rb"[\0\r\n]")
 _CRASH = Fault("render", "The browser's renderer crashed.", passing=True)
 
 
+class Shown(NamedTuple):
+    markup: str
+
+
 class Departure(NamedTuple):
     url: str
+
+
+Outcome = Shown | Departure | Fault
 
 
 class TabOptions(NamedTuple):
@@ -74,18 +81,24 @@ class Tab:
         self._loop = asyncio.get_running_loop()
         # An error page is not expected to have it.
         self._selector = options.wait_for if document.status < 300 else None
-        self._readiness = Readiness(self._loop.time(), seconds, not self._selector)
+        self._seconds = seconds
         self._has_document = False
         self._leaving_for: str | None = None
         self.stage = "while rendering"
-        self.outcome: asyncio.Future[str | Departure | Fault] = self._loop.create_future()
+        self.outcome: asyncio.Future[Outcome] = self._loop.create_future()
+        self.is_open: asyncio.Future[None] = self._loop.create_future()
 
     async def prepare(self, page: Page) -> None:
         self._page = page
         page.on("crash", lambda _: self._end(_CRASH))
         await page.route("**", self._route)  # the last route to be added is the first to be asked
-        self._probe = await Probe.install(page)
-        await storage.restore(page, self._request)
+        try:
+            self._probe = await Probe.install(page)
+            await storage.restore(page, self._request)
+        except PlaywrightError as error:  # scrapy-playwright would log it and go on
+            self._end(browser_fault("The browser failed", error))
+        self._readiness = Readiness(self._loop.time(), self._seconds, not self._selector)
+        self.is_open.set_result(None)
 
     async def watch(self, page: Page) -> None:
         if self._selector:
@@ -99,7 +112,7 @@ class Tab:
             await asyncio.sleep(_POLL)
         markup = await self._probe.markup(self._options.max_size)
         if not self._leaving_for:
-            self._end(markup)
+            self._end(Shown(markup))
 
     def note_end(self, opened: asyncio.Task[None]) -> None:
         error = None if opened.cancelled() else opened.exception()
@@ -110,7 +123,7 @@ class Tab:
         self.outcome.cancel()
         self._subrequests.close()
 
-    def _end(self, outcome: str | Departure | Fault) -> None:
+    def _end(self, outcome: Outcome) -> None:
         if not self.outcome.done():
             self.outcome.set_result(outcome)
 

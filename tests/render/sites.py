@@ -7,6 +7,17 @@ WORDS = "<p>" + "Words that need no script. " * 20
 SPIN = page("<script src=/spinning></script><script>while (true);</script>")
 
 
+class Impatient:
+    """A middleware. A short DOWNLOAD_TIMEOUT would fail the other pages on a busy machine."""
+
+    def process_request(self, request):
+        if request.url.endswith("/endless"):
+            request.meta["download_timeout"] = 1.5
+
+
+IMPATIENT = {f"{__name__}.Impatient": 1}
+
+
 def app(script, markup="", **response):
     """A shell. Its script can call `show(text)` to set the title."""
     show = "const show = (text) => (document.title = text);"

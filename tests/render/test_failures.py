@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.render.sites import SPIN, app, site
+from tests.render.sites import IMPATIENT, SPIN, app, site
 from tests.support.web import page, wait_until
 
 READY = app("show('Ready')")
@@ -33,8 +33,10 @@ def survivors(processes):
 
 
 async def test_a_page_that_spins_times_out_and_the_next_one_works(serve, render):
-    web = serve({"/spin": SPIN, "/": READY})
-    run = await render([web.url("/spin"), web.url()], DOWNLOAD_TIMEOUT=3)
+    web = serve({"/endless": SPIN, "/": READY})
+    run = await render(
+        [web.url("/endless"), web.url()], RENDER_MAX_PAGES=1, DOWNLOADER_MIDDLEWARES=IMPATIENT
+    )
     assert run.column("error", "status", "title") == [("timeout", 200, None), (None, 200, "Ready")]
 
 

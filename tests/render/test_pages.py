@@ -1,6 +1,6 @@
 """Which pages are rendered, and what their rows show."""
 
-from tests.render.sites import WORDS, app, by_path, site
+from tests.render.sites import IMPATIENT, WORDS, app, by_path, site
 from tests.support.web import after, page
 
 
@@ -77,8 +77,10 @@ async def test_wait_for_holds_a_page_until_the_selector_matches(serve, render):
     # A worker's timer is one that the crawler cannot see.
     late = """new Worker(URL.createObjectURL(new Blob(['setTimeout(postMessage, 1000, 0)'])))
         .onmessage = () => { show('Ready'); document.body.className = 'ready' }"""
-    pages = {"/late": app(late), "/never": app(""), "/gone": app("", status=404)}
+    pages = {"/late": app(late), "/endless": app(""), "/gone": app("", status=404)}
     web = serve(pages)
-    run = await render(map(web.url, pages), RENDER_WAIT_FOR="body.ready", DOWNLOAD_TIMEOUT=4)
+    run = await render(
+        map(web.url, pages), RENDER_WAIT_FOR="body.ready", DOWNLOADER_MIDDLEWARES=IMPATIENT
+    )
     assert run.column("error", "title") == [(None, "Ready"), ("timeout", None), ("http", "Loading")]
     assert "while waiting for body.ready" in run.rows[1]["detail"]
