@@ -46,6 +46,7 @@ class ChildFrontier(Frontier):
         self._ticks = Ticks(limits.rate, limits.burst) if limits.rate else None
         self.bucket = self._ticks or self.bucket
         self.borrowed: set[str] = set()
+        self._to_come = 0
         self._spare: set[str] = set()
         self._anchored: set[str] = set()  # by a middleware's own request, which cannot leave
 
@@ -59,11 +60,14 @@ class ChildFrontier(Frontier):
             host = roster.get(name, now)
             if memory and not host.waiting and not host.open:
                 host.memory = pickle.loads(memory)
-        names = {trip.host for trip in order.trips}
+        for name, count in order.to_come.items():
+            host = roster.get(name, now)
+            self._to_come += count - host.to_come
+            host.to_come = count
         for trip in order.trips:
             self._receive(roster.get(trip.host, now), trip, now)
             self._spare.discard(trip.host)
-        for name in names:
+        for name in {trip.host for trip in order.trips}.union(order.to_come):
             roster.place(roster.get(name, now), now)
 
     def push(self, trip: Trip, now: float) -> None:
@@ -126,9 +130,13 @@ class ChildFrontier(Frontier):
     def _give_back(self, host: Host, wake: float) -> ReturnedHost:
         trips = list(self.waiting_trips([host]))
         self._roster.forget(host)
+        self._to_come -= host.to_come
         self.borrowed.remove(host.name)
         self._anchored.discard(host.name)
         return ReturnedHost(host.name, pickle.dumps(host.memory), wake, trips)
+
+    def _time_left(self) -> float:
+        return super()._time_left() * (1 + self._to_come / max(self.waiting, 1))
 
     def _pop_probe(self, host: Host, lane: Lane, number: int) -> Trip | None:
         """We hold only the front of a lane, and behind it the probes that the driver chose."""

@@ -20,6 +20,7 @@ class Order:
     now: float  # the child sets its clock by the first
     memories: dict[str, bytes | None] = field(default_factory=dict)  # of the hosts newly lent
     trips: list[Trip] = field(default_factory=list)
+    to_come: dict[str, int] = field(default_factory=dict)  # by host, where that has changed
     concurrency: int = 0  # its part of CONCURRENT_REQUESTS
     ticks: list[float] = field(default_factory=list)  # its part of RATE_LIMIT
     # Having harvested this many, it starts nothing until the next order.

@@ -172,6 +172,7 @@ class Table:
             taken += filter(None, found)
             loan.wants_probes = False
         loan.left, loan.has_news = loan.left - len(taken), False
+        order.to_come[loan.host] = loan.left
         self._deal(loan, taken, order)
         if any(map(loan.is_low, loan.lanes)):
             loan.hand.hungry[loan.host] = loan

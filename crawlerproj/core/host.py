@@ -86,6 +86,7 @@ class Host:
         self.memory = memory or HostMemory(TokenBucket(self.own.rate))
         self.lanes: dict[str, Lane] = {}
         self.waiting = self.open = 0
+        self.to_come = 0  # trips that wait with the driver, when this is a child process
         self.ticket = self.arrival = 0  # the roster's
         self._delay = self.own.delay
         if name == NO_HOST:

@@ -69,9 +69,9 @@ class Roster:
                 return
             heap, key = self._snoozed, ready_at
         elif host.memory.throttle.latency is None:
-            heap, key = self._unmeasured, -host.waiting - host.open
+            heap, key = self._unmeasured, -host.waiting - host.to_come - host.open
         else:
-            heap, key = self._ready, -host.waiting * host.time_per_url
+            heap, key = self._ready, -(host.waiting + host.to_come) * host.time_per_url
         heappush(heap, (key, host.arrival, ticket, host))
         if len(heap) > 4 * self.capacity:
             heap[:] = [entry for entry in heap if entry[2] == entry[3].ticket]
