@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from crawlerproj.core.expectations import column_role
 from crawlerproj.core.urls import trim
 from crawlerproj.inputs.cells import Name, Table, Url, name_kind
 
@@ -11,7 +12,8 @@ _NUMBER = re.compile(r"[+-]?\d[\d.,:/ -]*%?")
 _YEAR = re.compile(r"(19|20)\d\d")
 # What stands in a column of URLs where one is wrong or missing.
 _FAILED_URL = re.compile(
-    r".*(:/|//|\S@\S|www\.).*|/.*|\w+:\S+|[\W\d]+|#?n/?a|none|null|tb[ad]|todo|unknown|missing",
+    r"(\S*(:/|//|\w@\w|www\.)|/|mailto:|tel:|javascript:).*|[\W\d]+"
+    r"|#?n/?a|none|null|tb[ad]|todo|unknown|missing",
     re.IGNORECASE,
 )
 
@@ -19,10 +21,12 @@ _FAILED_URL = re.compile(
 def find_header(sample: Table, kinds: list[list[Url]], wanted: str | None) -> int | None:
     """`kinds` has the kind of each cell of the sample."""
     rows = [[trim(cell) for cell in row] for row in sample]
+    known = {"expect_status", "expect_url"}
     if wanted and not wanted.isdecimal():
-        for index, row in enumerate(rows[:_DEEPEST]):
-            if Url.FULL not in kinds[index] and wanted.lower() in map(str.lower, row):
-                return index
+        known = {column_role(wanted)}
+    for index, row in enumerate(rows[:_DEEPEST]):
+        if Url.FULL not in kinds[index] and not known.isdisjoint(map(column_role, row)):
+            return index
     return _Search(rows, kinds).header()
 
 
@@ -50,7 +54,8 @@ class _Search:
     def header(self) -> int | None:
         named = [index for index in range(min(len(self._rows), _DEEPEST)) if self._is_named(index)]
         if wide := [index for index in named if self._is_wide(index)]:
-            return max(wide, key=self._best_name)
+            # Of equals, one after a blank row follows a title; one right below is data.
+            return max(wide, key=lambda at: (self._best_name(at), self._filled[:at].count(0)))
         unnamed = self._unnamed()
         return named[-1] if named and (unnamed is None or unnamed < named[-1]) else unnamed
 

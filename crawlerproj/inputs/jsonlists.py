@@ -1,6 +1,5 @@
 """Finds the list in a JSON document, or in JSON Lines."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, Any
@@ -13,7 +12,7 @@ from crawlerproj.inputs.jsonvalues import DECODER, Values
 from crawlerproj.inputs.lines import read_lines
 from crawlerproj.inputs.listing import MAX_NESTING, MAX_RECORD, SAMPLE_ROWS, Entry, Listing
 
-_LONG_LIST = 1000  # items, beyond which an object's list is streamed
+_LONG_LIST = 1 << 16  # characters, beyond which an object's list is streamed
 _Object = dict[str, Any]
 
 
@@ -57,18 +56,17 @@ def json_listing(name: str, text: IO[str], column: str | None, skipped_lines: in
         key, items = long_list
 
         def only_list() -> Iterator[Any]:
-            _refuse_several(name, [*_lists_in(document)])
+            _refuse_several(name, document, column)
             yield from items
-            deque(members, maxlen=0)
-            _refuse_several(name, [*_lists_in(document)])
+            next(members, None)  # reads on to the end, or to another list
+            _refuse_several(name, document, column)
             if values.has_more():
                 raise BadUse(f'{name} goes on after the object with the list "{key}".')
 
-        is_chosen = column == key
         kind = f'JSON, the list "{key}"'
-        return _numbered(
-            name, kind, items if is_chosen else only_list(), None if is_chosen else column
-        )
+        if column == key:
+            return _numbered(name, kind, items, None)
+        return _numbered(name, kind, only_list(), column)
     if values.has_more():  # objects one after another, as jq prints them
         return _numbered(name, "JSON objects", chain([document], _all_records(values)), column)
     return _document_listing(name, document, column)
@@ -93,14 +91,18 @@ def _members(
         if values.peek() != "[" or key == "children":
             document[key] = values.next()
         else:
-            items = values.items()
-            first = document[key] = list(islice(items, _LONG_LIST))
-            if len(first) == _LONG_LIST:
-                began = values.position
-                if _is_wanted(key, first, column):
-                    yield key, chain(first, items)
-                deque(items, maxlen=0)
-                start += values.position - began
+            items, held, began = values.items(), list[Any](), values.position
+            document[key] = held
+            for item in items:
+                held.append(item)
+                if values.position - began > _LONG_LIST:
+                    if _is_wanted(key, held, column):
+                        yield key, chain(held, items)
+                        start = values.position
+                    break
+            for item in items:
+                held.append(item)
+                values.refuse_if_large(start)
         values.refuse_if_large(start)
 
 
@@ -122,12 +124,13 @@ def _document_listing(name: str, document: _Object, column: str | None) -> Listi
         return _numbered(name, f'JSON, the list "{column}"', lists[column], None)
     if not lists or column in own or {"url", "outcome"} <= document.keys():
         return _numbered(name, "JSON", [document], column)
-    _refuse_several(name, [*lists] if column else [*own, *lists])
+    _refuse_several(name, document, column)
     key, items = lists.popitem()
     return _numbered(name, f'JSON, the list "{key}"', items, column)
 
 
-def _refuse_several(name: str, keys: list[str]) -> None:
+def _refuse_several(name: str, document: _Object, column: str | None) -> None:
+    keys = [*([] if column else _own_urls(document)), *_lists_in(document)]
     if len(keys) > 1:
         listed = ", ".join(f'"{key[:60]}"' for key in keys[:30])
         raise BadUse(f"{name} has URLs under several keys: {listed}. Choose one with -a column=.")

@@ -13,10 +13,12 @@ _SPACE = re.compile(r"\s*")
 
 
 class _Number(str):
-    """Numbers stay as they were written."""
+    """A fraction stays as it was written."""
+
+    __slots__ = ()
 
 
-DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, strict=False)
+DECODER = json.JSONDecoder(parse_float=_Number, strict=False)
 
 
 class Values:
@@ -57,18 +59,19 @@ class Values:
                 is_cut = error.pos > len(self._buffer) - 16 or "Unterminated" in error.msg
                 if not is_cut or not self._fill():
                     raise self._invalid(error.msg, error.pos) from None
+            except ValueError:
+                raise self._invalid("A number is too long", self._at) from None
             else:
                 # A number at the very end of the buffer may go on in the next chunk.
-                if (
-                    end < len(self._buffer) - 2
-                    or not isinstance(value, _Number)
-                    or not self._fill()
-                ):
+                may_go_on = end >= len(self._buffer) - 2 and isinstance(value, int | _Number)
+                if not may_go_on or not self._fill():
                     self._at = end
                     return value
 
     def has_more(self) -> bool:
-        return self.peek() not in ("", "`")  # the fence of a Markdown block ends it too
+        while self.peek() == "`":  # the fence at the end of a Markdown block
+            self._at += 1
+        return bool(self.peek())
 
     def items(self) -> Iterator[Any]:
         """Of the array that comes next."""
@@ -112,7 +115,7 @@ class Values:
 
 
 def as_text(value: Any, depth: int = 0) -> str:
-    if isinstance(value, _Number) or (isinstance(value, str) and not depth):
+    if type(value) in (int, _Number) or (isinstance(value, str) and not depth):
         return str(value)
     if depth > MAX_NESTING:
         return "null"

@@ -133,8 +133,12 @@ class _Opener:
             return None
         if len(names) != 1:
             raise self._no_list(f"a zip of {len(names)} files; unpack the one with the URLs")
-        if archive.getinfo(names[0]).flag_bits & 1:
+        member = archive.getinfo(names[0])
+        if member.flag_bits & 1:
             raise self._no_list("a zip with a password; unpack it first")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # zipfile unpacks the others with no bound on memory.
+            raise self._no_list("a zip with an unusual compression; unpack it first")
         self._path = names[0]
         return archive.open(names[0])
 

@@ -7,7 +7,7 @@ import pytest
 from tests.inputs.support import A, B, C
 
 RECORDS = [{"url": A}, {"url": B}]
-MANY = [f"{A}/{number}" for number in range(3000)]
+MANY = [f"{A}/{number}" for number in range(5000)]
 DOCUMENTS = {
     "strings": [A, B],
     "records": [{"id": 1, "Link": A}, {"id": 2, "Link": B}],
@@ -61,12 +61,13 @@ def test_a_broken_line_spoils_itself_alone(read):
     assert (found.numbers, found.urls) == ([1, 2, 4], [A, "invalid_url", B])
 
 
-def test_one_record_is_not_taken_for_the_list_in_it(read, refusal):
-    record = json.dumps({"link": A, "images": [B, C]})
+@pytest.mark.parametrize("images", [[B, C], MANY], ids=["short", "long"])
+def test_one_record_is_not_taken_for_the_list_in_it(read, refusal, images):
+    record = json.dumps({"link": A, "images": images})
     assert read(record, "list.jsonl").texts == [A]
     assert '"link", "images"' in refusal(record, "list.json")
     assert read(record, "list.json", column="link").texts == [A]
-    assert read(record, "list.json", column="images").texts == [B, C]
+    assert read(record, "list.json", column="images").texts == images
 
 
 @pytest.mark.parametrize("old", [[A], MANY], ids=["short", "long"])
@@ -79,10 +80,17 @@ def test_several_lists_need_a_choice(read, refusal, old, new):
 
 
 def test_the_list_in_an_object_may_be_of_any_length(read, monkeypatch):
-    monkeypatch.setattr("crawlerproj.inputs.jsonvalues.MAX_RECORD", 50_000)
-    content = json.dumps({"ids": list(range(30_000)), "pages": [{"url": url} for url in MANY]})
+    monkeypatch.setattr("crawlerproj.inputs.jsonvalues.MAX_RECORD", 100_000)
+    content = json.dumps({"ids": list(range(100)), "pages": [{"url": url} for url in MANY]})
     assert read(content).texts == MANY
     assert read(content, column="url").texts == MANY
+
+
+def test_no_value_is_split_between_two_reads(read, monkeypatch):
+    content = f'["{A}", 12345, -1.5e10, {{"url": "{B}", "ok": false}}, "\\u00e9"]'
+    for size in range(1, 30):
+        monkeypatch.setattr("crawlerproj.inputs.jsonvalues._CHUNK", size)
+        assert read(content).texts == [A, "12345", "-1.5e10", B, "é"]
 
 
 def test_a_huge_value_is_refused(refusal):
@@ -91,6 +99,10 @@ def test_a_huge_value_is_refused(refusal):
 
 def test_endless_nesting_is_refused(refusal):
     assert "nested too deeply" in refusal("[" * 100_000)
+
+
+def test_a_second_fenced_block_is_not_passed_over(refusal):
+    assert "not valid JSON" in refusal(TEXTS["fence"].replace(", ", ",\n") * 2)
 
 
 def test_a_document_cut_short_is_refused_with_its_line(refusal):

@@ -4,13 +4,14 @@ import csv
 import gzip
 import io
 import json
+from contextlib import suppress
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawlerproj.core.exits import BadUse
 from crawlerproj.core.outcomes import OUTCOME_OF
-from tests.inputs.support import A, B
+from tests.inputs.support import A, B, zipped
 
 PIECES = [
     *"\n\r\t\0 ,;|\"'#[]{}:<>&=\\1é\ufeff\u2028",
@@ -18,6 +19,7 @@ PIECES = [
     *("<urlset>", "<url><loc>", "</loc></url>", "<?xml encoding='", "<DT><A HREF=", "<!--"),
 ]
 MAGIC = [b"", b"\x1f\x8b\x08", b"PK\x03\x04", b"\xff\xfe", b"\xff\xfe\0\0", b"\xef\xbb\xbf"]
+PACKED = [gzip.compress(f"{A}\n{B}".encode(), mtime=0), zipped({"list.txt": f"{A}\n{B}"})]
 
 names = st.sampled_from(["list.txt", "list.csv", "list.jsonl"])
 columns = st.sampled_from([None, None, "1", "2", "url"])
@@ -70,6 +72,14 @@ def test_any_sound_table_comes_back_as_written(
     found = read(pack(text.getvalue().encode(encoding)), name)
     assert found.texts == [url for _, url, _ in rows]
     assert found.cells == [{"who": who, "why": why} for who, _, why in rows]
+
+
+@given(st.sampled_from(PACKED), st.integers(0, 200), st.binary(max_size=3))
+def test_a_damaged_archive_is_read_whole_or_refused(read, packed, place, damage):
+    place %= len(packed)
+    with suppress(BadUse):
+        found = read(packed[:place] + damage + packed[place + len(damage) :])
+        assert found.texts == [A, B] or place < 4  # without its mark it is no archive
 
 
 @given(st.lists(urls, min_size=1, max_size=6), st.sampled_from(["\n", "\r\n", "\r"]))
