@@ -2,13 +2,14 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, cast
 
 from pydispatch import dispatcher
+from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.extensions.corestats import CoreStats
 from scrapy.statscollectors import MemoryStatsCollector
-from scrapy.utils.asyncgen import as_async_generator
 from twisted.python.failure import Failure
 
 _Step = Callable[..., Coroutine[Any, Any, None]]
@@ -31,9 +32,39 @@ def is_scraper_full(crawler: Crawler) -> bool:
     return bool(slot and slot.needs_backout())
 
 
-def has_receivers(crawler: Crawler, *signals: object) -> bool:
-    connected = dispatcher.connections.get(id(crawler), {})
-    return any(map(connected.get, signals))
+def has_receivers(crawler: Crawler, signal: object) -> bool:
+    connections = dispatcher.connections
+    if id(dispatcher.Any) in connections:  # someone has used pydispatch directly
+        return True
+    return bool(connections.get(id(crawler), {}).get(signal))
+
+
+def skip_unheard_signals(crawler: Crawler) -> None:
+    """Sending a signal is dear, and for most of them the one receiver is Scrapy's counter."""
+    manager: Any = crawler.signals
+    send, send_async, count = (
+        manager.send_catch_log,
+        manager.send_catch_log_async,
+        crawler.stats.inc_value,
+    )
+    keys = {}
+    if counter := crawler.get_extension(CoreStats):
+        for name in ("item_scraped", "response_received"):
+            manager.disconnect(getattr(counter, name), getattr(signals, name))
+            keys[getattr(signals, name)] = f"{name}_count"
+
+    def is_heard(signal: object) -> bool:
+        if signal in keys:
+            count(keys[signal])
+        return has_receivers(crawler, signal)
+
+    def send_if_heard(signal: object, **details: Any) -> Any:
+        return send(signal, **details) if is_heard(signal) else []
+
+    async def send_async_if_heard(signal: object, **details: Any) -> Any:
+        return await send_async(signal, **details) if is_heard(signal) else []
+
+    manager.send_catch_log, manager.send_catch_log_async = send_if_heard, send_async_if_heard
 
 
 def before_close(crawler: Crawler, prepare: Callable[[str], Awaitable[None]]) -> None:
@@ -75,6 +106,8 @@ class Scraping:
         scraper.start_itemproc_async = self._tracked(scraper.start_itemproc_async)
         if scraper.concurrent_items == 1:
             scraper.handle_spider_output_async = self._handle_output
+            if not scraper.spidermw.middlewares:  # it would still wrap the output five times
+                scraper.spidermw.scrape_response_async = lambda call, *given: call(*given)
 
     def start_item(self, item: Any) -> None:
         """Sends an item that has no response through the pipelines."""
@@ -110,10 +143,14 @@ class Scraping:
 
     async def _handle_output(self, result: Any, request: Any, response: Any) -> None:
         """Scrapy's own makes a queue and two tasks even for one item at a time."""
-        outputs = result if isinstance(result, AsyncIterator) else as_async_generator(result)
+        process = self._scraper._process_spidermw_output_async
         try:
-            async for output in outputs:
-                await self._scraper._process_spidermw_output_async(output, response)
+            if hasattr(result, "__aiter__"):
+                async for output in result:
+                    await process(output, response)
+            else:
+                for output in result:
+                    await process(output, response)
         except Exception:
             self._scraper.handle_spider_error(Failure(), request, response)
 

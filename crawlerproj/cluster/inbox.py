@@ -4,7 +4,6 @@ from collections import deque
 from functools import cached_property
 
 from scrapy import signals
-from scrapy.extensions.corestats import CoreStats
 
 from crawlerproj.items import Visit
 from crawlerproj.ledger.results import Stage
@@ -31,12 +30,7 @@ class Inbox:
 
     @cached_property
     def _is_ledger_alone(self) -> bool:
-        """Whether no pipeline and no signal handler would see an item, but to count it."""
+        """Whether no pipeline and no signal handler would see an item."""
         crawler = self._crawler
-        counter = crawler.get_extension(CoreStats)
-        if crawler.settings.getdict("ITEM_PIPELINES") or counter is None:
-            return False
-        crawler.signals.disconnect(counter.item_scraped, signals.item_scraped)
-        is_heard = has_receivers(crawler, signals.item_scraped)
-        crawler.signals.connect(counter.item_scraped, signals.item_scraped)
-        return not is_heard
+        has_pipelines = bool(crawler.settings.getdict("ITEM_PIPELINES"))
+        return not has_pipelines and not has_receivers(crawler, signals.item_scraped)

@@ -128,7 +128,9 @@ class CurlDownloadHandler(BaseDownloadHandler):
             option(pycurl.OPT_CERTINFO, 1)
             option(pycurl.SSL_SESSIONID_CACHE, 0)
             option(pycurl.FRESH_CONNECT, int(not self._expiries.knows(trip.origin)))
-        if has_receivers(self.crawler, signals.bytes_received, signals.headers_received):
+        if has_receivers(self.crawler, signals.bytes_received) or has_receivers(
+            self.crawler, signals.headers_received
+        ):
             transfer.watcher = Watcher(self.crawler, request, transfer)
 
     def _judge_peer(self, transfer: Transfer, trip: Trip, peer: str, *_: object) -> int:

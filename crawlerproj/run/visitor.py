@@ -19,6 +19,7 @@ from crawlerproj.inputs import sitemaps
 from crawlerproj.items import FetchedSitemap, Row, Visit, current_visit, failed_visit
 from crawlerproj.ledger.results import Stage
 from crawlerproj.pages.inspector import Inspector, came_from_public
+from crawlerproj.scrapy_internals import skip_unheard_signals
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Visitor(Spider):
     def prepare(self) -> None:
         """Call once the engine exists."""
         self.stopper = CloseSpider.of(self.crawler)
+        skip_unheard_signals(self.crawler)
         self._inspector = Inspector(self.arguments, self.settings)
         self._meta: dict[str, Any] = {"verbatim_url": True}
         if "cert_expires" in self.arguments.fields:

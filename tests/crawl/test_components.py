@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from itemadapter import ItemAdapter
+from pydispatch import dispatcher
 from scrapy import Request, signals
 from scrapy.exceptions import DropItem, IgnoreRequest
 from scrapy.http import HtmlResponse
@@ -123,6 +124,18 @@ async def test_a_result_that_a_spider_middleware_swallows_still_has_a_row(serve,
     web = serve()
     run = await crawl([web.url("/status/404"), web.url()], SPIDER_MIDDLEWARES={Swallower: 1})
     assert (run.column("error"), run.code) == (["internal", None], 1)
+
+
+async def test_a_handler_connected_through_pydispatch_is_heard(serve, crawl):
+    statuses = []
+
+    def note(item):
+        statuses.append(item["status"])
+
+    dispatcher.connect(note, signals.item_scraped)
+    await crawl([serve().url()])
+    dispatcher.disconnect(note, signals.item_scraped)
+    assert statuses == [200]
 
 
 async def test_a_signal_handler_may_ignore_a_request(serve, crawl):
