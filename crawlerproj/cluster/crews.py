@@ -12,7 +12,7 @@ from crawlerproj import __version__
 from crawlerproj.cluster.link import Link
 from crawlerproj.core.exits import BadUse, Breakdown
 
-_CONNECT_TIMEOUT = "10s"  # unless Dask's own setting has been changed
+_CONNECT_TIMEOUT = 10  # unless Dask's own setting has been changed
 _DASKS_CONNECT_TIMEOUT = "30s"
 _DASKS_LOGGERS = ("distributed", "distributed.client", "tornado")
 _SILENCE = 30  # from the scheduler, before it counts as lost
@@ -115,14 +115,17 @@ class DaskCrew:
             raise BadUse("CLUSTER needs Dask: pip install 'crawlerproj[cluster]'.") from None
         for name in _DASKS_LOGGERS:  # we say what went wrong, in one sentence
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-        timeout = distributed.dask.config.get("distributed.comm.timeouts.connect")
+        import dask.config
+        from dask.utils import parse_timedelta
+
+        given = dask.config.get("distributed.comm.timeouts.connect")
+        timeout = _CONNECT_TIMEOUT if given == _DASKS_CONNECT_TIMEOUT else parse_timedelta(given)
         try:
-            return await distributed.Client(
-                self._address,
-                timeout=_CONNECT_TIMEOUT if timeout == _DASKS_CONNECT_TIMEOUT else timeout,
-                asynchronous=True,
-                set_as_default=False,
-            )
+            # Dask's own timeout does not cover a port that accepts and then says nothing.
+            async with asyncio.timeout(timeout + 1):
+                return await distributed.Client(
+                    self._address, timeout=timeout, asynchronous=True, set_as_default=False
+                )
         except Exception as error:
             message = f"The Dask scheduler at {self._address} is unreachable: {_reason(error)}."
             raise BadUse(message) from None
@@ -164,4 +167,4 @@ def _reason(error: BaseException) -> str:
     """Dask wraps the error that says most, such as a refused connection or a bad certificate."""
     while error.__cause__ and str(error.__cause__):
         error = error.__cause__
-    return (str(error) or type(error).__name__).partition("\n")[0].rstrip(".")
+    return (str(error) or "no answer came").partition("\n")[0].rstrip(".")

@@ -16,6 +16,7 @@ from crawlerproj.core.trip import Trip
 
 _LONG_REST = 1.0  # such a wait is spent with the driver, where it takes no room and outlives us
 _LATENESS = 0.03  # a tick may be used this late, or until the next one is due
+_SMOOTHING = 0.05
 
 
 class Ticks(TokenBucket):
@@ -24,6 +25,7 @@ class Ticks(TokenBucket):
     def __init__(self, rate: float, burst: int) -> None:
         super().__init__(rate, burst)
         self.times: deque[float] = deque()
+        self.thrift = 1.0
 
     @property
     def ready_at(self) -> float:
@@ -32,11 +34,13 @@ class Ticks(TokenBucket):
     def take(self, now: float) -> None:
         super().take(now)
         self.times.popleft()
+        self.thrift += _SMOOTHING * (1 - self.thrift)
 
     def expire(self, now: float) -> None:
         too_early = now - max(self.burst / self.rate, _LATENESS)
         while self.times and self.times[0] < too_early:
             self.times.popleft()
+            self.thrift -= _SMOOTHING * self.thrift
 
 
 class ChildFrontier(Frontier):
@@ -50,10 +54,15 @@ class ChildFrontier(Frontier):
         self._spare: set[str] = set()
         self._anchored: set[str] = set()  # by a middleware's own request, which cannot leave
 
+    @property
+    def thrift(self) -> float:
+        return self._ticks.thrift if self._ticks else 1
+
     def obey(self, order: Order, now: float) -> None:
         roster = self._roster
         self.limits = replace(self.limits, concurrency=order.concurrency)
         if self._ticks:
+            self._ticks.expire(now)
             self._ticks.times += order.ticks
         for name, memory in order.memories.items():
             self.borrowed.add(name)

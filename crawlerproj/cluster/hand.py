@@ -59,6 +59,7 @@ class Hand:
     # From the last harvest.
     open: int = 0
     ready: int = 0
+    thrift: float = 1
     is_idle: bool = True
     lag: float = inf  # the most by which its clock can be behind ours
 
@@ -68,7 +69,7 @@ class Hand:
 
     @property
     def size(self) -> int:
-        return len(self.trips) + len(self.urgent) + (not self.is_idle)
+        return len(self.trips) + len(self.urgent) + len(self.new) + (not self.is_idle)
 
     def strike(self, number: int, now: float) -> None:
         """The child is done with this trip."""

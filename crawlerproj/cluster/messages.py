@@ -51,6 +51,7 @@ class Harvest:
     now: float = 0
     open: int = 0
     ready: int = 0  # requests that only the totals keep from starting
+    thrift: float = 1  # the share of its recent ticks that it used
     is_idle: bool = True
 
 

@@ -138,7 +138,7 @@ class ChildSpider(Visitor):
         order.most_failures -= self._failures
         harvest = self._harvest_so_far(order)
         harvest.ready, harvest.ailing, harvest.hosts = self._frontier.survey(harvest.now)
-        harvest.open = self._frontier.open
+        harvest.open, harvest.thrift = self._frontier.open, self._frontier.thrift
         harvest.is_idle = not self._frontier.waiting and not self._is_busy()
         return harvest
 

@@ -104,7 +104,7 @@ class Table:
 
     def take(self, hand: Hand, harvest: Harvest, now: float) -> None:
         hand.open, hand.ready, hand.is_idle = harvest.open, harvest.ready, harvest.is_idle
-        hand.claim = max(hand.share, hand.open)
+        hand.claim, hand.thrift = max(hand.share, hand.open), harvest.thrift
         hand.lag = max(min(hand.lag, now - harvest.now), 0)
         for visit in harvest.visits:
             hand.strike(visit.id, now)

@@ -111,8 +111,10 @@ def test_a_worker_with_another_version_is_named(serve, launch, start_dask, tmp_p
     assert "Traceback" not in run.stderr
 
 
-def test_an_unreachable_scheduler_is_one_clear_message(serve, launch):
-    web, address = serve(), f"tcp://127.0.0.1:{free_port()}"
+@pytest.mark.parametrize("is_listening", [False, True])
+def test_an_unreachable_scheduler_is_one_clear_message(serve, launch, is_listening):
+    web = serve()
+    address = f"tcp://{web.address()}:{web.port if is_listening else free_port()}"
     env = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "200ms"}
     run = launch([web.url()], CLUSTER=address, popen={"env": env}).wait()
     assert (run.code, web.log, run.out.exists()) == (2, [], False)

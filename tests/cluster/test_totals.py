@@ -13,7 +13,7 @@ from crawlerproj.core.limits import Limits
 
 @given(st.integers(1, 500), st.lists(st.integers(0, 300), min_size=1, max_size=12))
 def test_shares_add_up_to_the_total_and_go_where_they_are_wanted(total, wants):
-    shares = apportion(total, wants)
+    shares = apportion(total, wants, wants[::-1])
     assert sum(shares) == total
     assert sum(map(min, shares, wants)) == min(total, sum(wants))
 
@@ -36,3 +36,21 @@ def test_ticks_are_one_steady_series_shared_by_demand():
     ticks = sorted(tick for hand in hands for tick in hand.ticks)
     assert [late - early for early, late in pairwise(ticks)] == pytest.approx([0.01] * 199)
     assert [len(hand.ticks) for hand in hands] == [150, 50, 0]
+
+
+def test_a_burst_is_the_most_that_a_pause_saves_up():
+    totals, hand = Totals(Limits(rate=10, burst=5)), Hand(is_idle=False)
+    totals.deal_ticks([hand], 0, 0.01)
+    totals.deal_ticks([hand], 60, 60.01)
+    assert len(hand.ticks) == 10
+
+
+def test_a_child_that_wastes_ticks_gets_fewer():
+    hands = [Hand(ready=4, is_idle=False, thrift=thrift) for thrift in (1, 0.5)]
+    Totals(Limits(rate=90)).deal_ticks(hands, 0, 0.995)
+    assert [len(hand.ticks) for hand in hands] == [80, 10]
+
+
+def test_a_place_stays_with_its_holder_when_wants_are_alike():
+    assert apportion(1, [19, 20], held=[1, 0]) == [1, 0]
+    assert apportion(1, [0, 20], held=[1, 0]) == [0, 1]
