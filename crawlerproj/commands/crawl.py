@@ -11,6 +11,7 @@ from scrapy.commands import crawl
 from scrapy.crawler import AsyncCrawlerProcess, Crawler
 from scrapy.exceptions import UsageError
 from scrapy.settings import Settings
+from scrapy.spiderloader import get_spider_loader
 
 from crawlerproj.commands.help import describe, refuse
 from crawlerproj.config.options import parse_setting
@@ -36,10 +37,11 @@ class Command(crawl.Command):
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         settings = self.settings
         assert settings is not None
-        if args[:1] == [UrlsSpider.name]:
+        if args == [UrlsSpider.name]:
             settings.set("LOG_LEVEL", "WARNING", "command")
         try:
             super().process_options(args, opts)
+            _check_spider(args, settings)
             _check_logging(settings)
         except (UsageError, BadUse, OSError, ValueError) as error:
             refuse(str(error))
@@ -48,12 +50,6 @@ class Command(crawl.Command):
         process = self.crawler_process
         if not isinstance(process, AsyncCrawlerProcess):
             refuse("crawlerproj needs the asyncio reactor: leave TWISTED_REACTOR as it is.")
-        names = process.spider_loader.list()
-        if len(args) != 1:
-            extra = f" {args[1]} is not understood; arguments go after -a." if args[1:] else ""
-            refuse(f"Name one spider: scrapy crawl urls -a file=urls.txt.{extra}")
-        if args[0] not in names:
-            refuse(f"There is no spider {args[0]}.{did_you_mean(args[0], names)}")
         crawler = process.create_crawler(args[0])
         task = process.crawl(crawler, **opts.spargs)
         _catch_signals(crawler, task.get_loop())
@@ -62,6 +58,15 @@ class Command(crawl.Command):
         console = getattr(crawler.spider, "console", None)
         (console if isinstance(console, Console) else Console(crawler.settings)).conclude(summary)
         self.exitcode = summary.code
+
+
+def _check_spider(args: list[str], settings: Settings) -> None:
+    """Before Scrapy logs its start-up, which would bury the message."""
+    if len(args) != 1:
+        extra = f" {args[1]} is not understood; arguments go after -a." if args[1:] else ""
+        raise BadUse(f"Name one spider: scrapy crawl urls -a file=urls.txt.{extra}")
+    if args[0] != UrlsSpider.name and args[0] not in (names := get_spider_loader(settings).list()):
+        raise BadUse(f"There is no spider {args[0]}.{did_you_mean(args[0], names)}")
 
 
 def _check_logging(settings: Settings) -> None:

@@ -170,7 +170,7 @@ class Session:
             await asyncio.sleep(0 if source.step() else 0.001)
         self._is_primed = True
         self._note_columns()
-        if self._settings["DRY_RUN"] and source.listing:
+        if source.listing and (source.listing.columns or self._settings["DRY_RUN"]):
             self._console.notice(f"Read {source.listing.name} as {source.listing.description}.")
         if self._ledger.resumed:
             self._console.notice(f"Resuming the unfinished run in {self._settings['JOBDIR']}.")

@@ -78,6 +78,14 @@ def test_bad_use_is_one_line_and_the_old_output_stays(launch, tmp_path, flags, m
     assert message in run.stderr and run.stderr.count("\n") == 1
 
 
+def test_a_misspelt_spider_is_one_line_too(launch):
+    run = launch(out=None, command=[SCRAPY, "crawl", "url"]).wait()
+    assert (run.code, run.stderr) == (
+        2,
+        "crawlerproj: There is no spider url. Did you mean urls?\n",
+    )
+
+
 def test_with_no_feed_there_is_a_line_for_each_url_and_a_short_summary(serve, launch):
     web = serve()
     run = launch([web.url("/"), web.url("/status/404"), "\x1b[2Jboo"], out=None).wait()
