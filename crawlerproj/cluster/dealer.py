@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import pickle
-from collections.abc import Coroutine, Hashable, Sequence
+from collections.abc import Coroutine, Hashable, Iterator, Sequence
 from math import ceil, inf
 from typing import Any, cast
 
-from scrapy import Spider
+from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 
 from crawlerproj.cluster.crews import Crew, DaskCrew, Line, LocalCrew
@@ -20,6 +20,7 @@ from crawlerproj.cluster.totals import Totals
 from crawlerproj.core.backlog import Queued
 from crawlerproj.core.exits import Breakdown, RunError
 from crawlerproj.core.trip import Trip
+from crawlerproj.ledger.backlog import DiskBacklog
 from crawlerproj.scheduler import Scheduler
 from crawlerproj.scrapy_internals import wake_engine
 from crawlerproj.spiders.urls import UrlsSpider
@@ -40,11 +41,12 @@ class Dealer(Scheduler):
         super().__init__(crawler)
         self._spider, settings = cast(UrlsSpider, crawler.spider), crawler.settings
         self._limits = self.gate.frontier.limits
-        self._table, self._totals = Table(self.gate.backlog, self._limits), Totals(self._limits)
+        self._backlog = DiskBacklog()  # the gate's is for requests that pipelines make here
+        self._table, self._totals = Table(self._backlog, self._limits), Totals(self._limits)
         address = settings["CLUSTER"]
         self._crew: Crew = DaskCrew(address) if address else LocalCrew(settings["PROCESSES"])
         self._seats: dict[Hashable, asyncio.Task[None]] = {}
-        self._working: set[asyncio.Task[Any] | None] = set()  # those whose child is ready
+        self._working: set[Hashable] = set()  # seats whose child is ready
         self._inbox = Inbox(self._spider)
         self._told: set[str] = set()
         self._deaths = 0  # since the last visit
@@ -55,7 +57,7 @@ class Dealer(Scheduler):
         self._calling = self._spawn(self._call_the_roll())
 
     def has_pending_requests(self) -> bool:
-        return bool(len(self))
+        return bool(len(self)) or super().has_pending_requests()
 
     def __len__(self) -> int:
         return self._table.size + len(self._inbox.visits)
@@ -63,7 +65,7 @@ class Dealer(Scheduler):
     @property
     def has_room(self) -> bool:
         now, hands = self.gate.now(), self._table.hands
-        is_known = now > self._added_at + 3 * self._round and self.gate.backlog.next_wake > now
+        is_known = now > self._added_at + 3 * self._round and self._backlog.next_wake > now
         wanted = sum(hand.open + hand.ready for hand in hands)
         return not len(self) or (is_known and bool(hands) and wanted < self._limits.concurrency)
 
@@ -73,21 +75,26 @@ class Dealer(Scheduler):
         self._added_at = self.gate.now()
 
     def push(self, trip: Trip) -> None:
-        if trip.request is None:
+        if trip.purpose == "sitemap":
             self._table.put([trip], self.gate.now())
-        else:  # an extension's own, which cannot leave this process
-            logging.getLogger(__name__).error("The driver does not fetch %s", trip.url)
+        else:  # a pipeline's or an extension's own, which cannot leave this process
+            super().push(trip)
 
-    def next_request(self) -> None:
+    def unfinished(self) -> Iterator[Trip]:
+        return self._backlog.whole_trips()
+
+    def next_request(self) -> Request | None:
         """The engine asks whenever it has room, which is the time to hand it visits."""
         try:
             for _ in range(_DELIVERED_AT_ONCE):
                 if not self._inbox.visits or self._is_held():
-                    return
+                    break
                 self._inbox.deliver_one()
-            wake_engine(self._crawler)
+            else:
+                wake_engine(self._crawler)
         except Exception as error:
             self._stopper.fail(error)
+        return super().next_request()
 
     @property
     def _round(self) -> float:
@@ -121,6 +128,7 @@ class Dealer(Scheduler):
             try:
                 async with self._crew.hire(seat) as line:
                     await _ask(line, job)
+                    self._working.add(seat)
                     await self._work(line)
             except ConnectionError:
                 await asyncio.sleep(_ROLL_CALL)
@@ -128,11 +136,12 @@ class Dealer(Scheduler):
                 self._deaths += 1
                 if self._deaths > len(self._seats) + _SPARE_LIVES:
                     raise RunError("Child processes keep dying before they finish a URL.") from None
+            finally:
+                self._working.discard(seat)
 
     async def _work(self, line: Line) -> None:
-        hand, table, task = Hand(), self._table, asyncio.current_task()
+        hand, table = Hand(), self._table
         table.hands.append(hand)
-        self._working.add(task)
         self._opens_at = min(self._opens_at, self.gate.now() + _START_PATIENCE)
         try:
             while not self._stopper.reason:
@@ -188,8 +197,9 @@ class Dealer(Scheduler):
 
     async def _call_in(self) -> None:
         tasks = [self._calling, *self._seats.values()]
-        for task in set(tasks) - self._working:
-            task.cancel()
+        self._calling.cancel()
+        for seat in self._seats.keys() - self._working:
+            self._seats[seat].cancel()
         is_finished = self._stopper.reason == "finished"
         await asyncio.wait(tasks, timeout=_END_PATIENCE if is_finished else _STOP_PATIENCE)
         for task in tasks:

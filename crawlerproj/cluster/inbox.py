@@ -19,7 +19,7 @@ class Inbox:
     def deliver_one(self) -> None:
         visit, spider = self.visits.popleft(), self._spider
         has_response = visit.item.get("status")
-        if self._is_ledger_alone:  # the way through the engine would be a third of our work
+        if self._is_ledger_alone:  # spares the engine a task for each item
             spider.complete(visit)
             spider.record(visit, visit.item, Stage.SETTLED)
             self._crawler.stats.inc_value("item_scraped_count")
@@ -30,7 +30,5 @@ class Inbox:
 
     @cached_property
     def _is_ledger_alone(self) -> bool:
-        """Whether no pipeline and no signal handler would see an item."""
-        crawler = self._crawler
-        has_pipelines = bool(crawler.settings.getdict("ITEM_PIPELINES"))
-        return not has_pipelines and not has_receivers(crawler, signals.item_scraped)
+        has_pipelines = bool(self._crawler.settings.getdict("ITEM_PIPELINES"))
+        return not has_pipelines and not has_receivers(self._crawler, signals.item_scraped)

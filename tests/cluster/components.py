@@ -4,7 +4,7 @@ import logging
 import os
 from pathlib import Path
 
-from scrapy import signals
+from scrapy import Request, signals
 from scrapy.exceptions import DropItem
 
 
@@ -51,3 +51,18 @@ class Stamps:
         if item["url"].endswith("/drop"):
             raise DropItem("unwanted")
         return item | {"pid": os.getpid()}
+
+
+class Downloads:
+    """Fetches something for each item, as Scrapy's media pipelines do."""
+
+    def __init__(self, crawler):
+        self.crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        return cls(crawler)
+
+    async def process_item(self, item):
+        response = await self.crawler.engine.download_async(Request(item["url"] + ".png"))
+        return item | {"image": response.status}

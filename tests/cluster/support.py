@@ -28,11 +28,6 @@ def is_gone(pid):
         return True
 
 
-def most_within(requests, seconds):
-    times = [seen.began for seen in requests]
-    return max(sum(start <= time < start + seconds for time in times) for start in times)
-
-
 class Sluice:
     """A site whose first pages answer, and whose others wait until it is opened."""
 

@@ -28,9 +28,9 @@ def start_dask(tmp_path):
 
 def test_workers_come_and_go(serve, launch, start_dask):
     is_over = False
-    web = serve(lambda request: page() if is_over else after(0.1), hosts=4)
+    web = serve(lambda request: page() if is_over else after(0.15), hosts=4)
     dask = start_dask()
-    run = launch(urls := spread(web, 4, 300), CLUSTER=dask.address, **ONE_BY_ONE)
+    run = launch(urls := spread(web, 4, 200), CLUSTER=dask.address, **ONE_BY_ONE)
     wait_until(lambda: "Waiting for a worker" in run.stderr)
     assert not web.log
     first = dask.add_worker()

@@ -8,6 +8,7 @@ import pytest
 
 from crawlerproj.core.exits import BadUse
 from crawlerproj.render.finding import find_browser
+from tests.cluster.support import spread
 from tests.support.crawling import read_rows
 from tests.support.web import links, page, redirect
 
@@ -71,6 +72,7 @@ async def test_a_job_file_s_headers_extraction_and_comparison(serve, crawl, tmp_
     run = await crawl(urls, job=job, JOBDIR=str(tmp_path / "state"), PROCESSES=2)
     assert run.column("status", "change") == [(200, "same"), (404, "broke")]
     assert run.rows[0]["name"] == "Name"
+    assert run.crawler.stats.get_value("item_scraped_count") == 2
     assert [web.on(host)[1].headers.get("x-token") for host in (0, 1)] == [None, "sesame"]
 
 
@@ -93,8 +95,17 @@ async def test_middlewares_run_in_children_and_pipelines_in_the_driver(
     ]  # fmt: skip
     stats = run.crawler.stats.get_stats()
     assert (stats["chatty/requests"], stats["downloader/request_count"]) == (5, 5)
+    assert (stats["item_scraped_count"], stats["response_received_count"]) == (2, 4)
     assert f"Asking for {web.url('/drop')}" in caplog.messages
     assert {path.name for path in closed.iterdir()} - {str(os.getpid())}
+
+
+async def test_a_pipeline_may_download_from_a_host_that_a_child_holds(serve, crawl):
+    urls = spread(serve(hosts=6), 6, 5)
+    pipelines = {f"{_COMPONENTS}.Downloads": 100}
+    options = {"QUEUE_SIZE": 1, "CONCURRENT_REQUESTS": 1, "ITEM_PIPELINES": pipelines}
+    run = await crawl(urls, PROCESSES=2, **options)
+    assert run.column("outcome", "image") == [("ok", 200)] * 30
 
 
 def test_rows_stream_while_another_request_hangs(serve, launch):
