@@ -37,7 +37,7 @@
     const delay = /^\s*([\d.]+)\s*[;,]\s*\S/.exec(content);
     const loaded = performance.getEntriesByType("navigation")[0]?.loadEventEnd;
     const due = delay && loaded ? loaded + 1000 * delay[1] : NaN;
-    return due > now() ? due : Infinity;
+    return due > now() - 500 ? due : Infinity; // the browser is not that punctual
   }
 
   function look() {

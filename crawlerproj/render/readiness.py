@@ -42,6 +42,8 @@ class Readiness:
         is_fetching = bool(traffic.queued or traffic.open)
         if seen != self._seen or is_fetching:
             self._seen, self._quiet_looks, self._active_at = seen, 0, now
+        elif self._awaits_timer(look, now):
+            self._quiet_looks = 0  # what it starts takes a few looks to show
         else:
             self._quiet_looks += 1
         if look.is_loaded and self._loaded_at is None:
@@ -57,12 +59,13 @@ class Readiness:
     def shown_for(self, now: float) -> float:
         return 0 if self._loaded_at is None else now - self._loaded_at
 
-    def _is_still(self, look: Look, now: float) -> bool:
-        quiet = now - self._active_at
-        if self._quiet_looks < _QUIET_LOOKS:
-            return False
-        if not (look.is_loaded and look.visible) and quiet < _BLANK_PATIENCE:
-            return False
+    def _awaits_timer(self, look: Look, now: float) -> bool:
         if not self._heeds_timers or look.next_timer is None:
-            return True
-        return quiet + look.next_timer > _TIMER_PATIENCE
+            return False
+        return now + look.next_timer - self._active_at <= _TIMER_PATIENCE
+
+    def _is_still(self, look: Look, now: float) -> bool:
+        is_blank = not (look.is_loaded and look.visible)
+        if is_blank and now - self._active_at < _BLANK_PATIENCE:
+            return False
+        return self._quiet_looks >= _QUIET_LOOKS

@@ -12,7 +12,7 @@ class Impatient:
 
     def process_request(self, request):
         if request.url.endswith("/endless"):
-            request.meta["download_timeout"] = 1.5
+            request.meta["download_timeout"] = 1
 
 
 IMPATIENT = {f"{__name__}.Impatient": 1}

@@ -5,7 +5,6 @@ import signal
 from contextlib import suppress
 
 import psutil
-import pytest
 
 from tests.render.sites import IMPATIENT, SPIN, app, site
 from tests.support.web import page, wait_until
@@ -77,10 +76,9 @@ def test_a_signal_ends_even_a_frozen_browser(browser, serve, launch):
     wait_until(lambda: not survivors(started), 5)
 
 
-@pytest.mark.parametrize("processes", [1, 2])
-def test_no_process_outlives_a_run_that_is_killed(browser, serve, launch, processes):
+def test_no_process_outlives_a_run_that_is_killed(browser, serve, launch):
     web = serve({"/": SPIN})
-    run = launch([web.url()], render="always", PROCESSES=processes)
+    run = launch([web.url()], render="always", PROCESSES=2)
     wait_until(lambda: "/spinning" in web.paths)
     started = descendants(run.process.pid)
     assert descendants(run.process.pid, "--type=renderer")

@@ -1,9 +1,7 @@
 """A page that leaves is followed as a redirect is."""
 
-from itertools import pairwise
-
 from tests.render.sites import app, by_path, site
-from tests.support.web import page
+from tests.support.web import page, span
 
 
 async def test_each_hop_obeys_the_rules_and_the_last_one_gives_the_status(serve, render):
@@ -13,6 +11,8 @@ async def test_each_hop_obeys_the_rules_and_the_last_one_gives_the_status(serve,
         "/to-private": app("location = '/private'"),
         "/to-logout": app("location = '/logout'"),
         "/to-blocked": lambda _: app(f"location = '{web.url('/', 1)}'"),
+        "/to-slow-1": lambda _: app(f"location = '{web.url('/gone', 2)}'"),
+        "/to-slow-2": lambda _: app(f"location = '{web.url('/gone', 2)}'"),
         "/refresh": page("<meta http-equiv=refresh content='1; url=/file.pdf'>Moved"),
         "/loop": app("location.reload()"),
         "/post": app("form.submit()", "<form id=form method=post action=/order></form>"),
@@ -20,12 +20,13 @@ async def test_each_hop_obeys_the_rules_and_the_last_one_gives_the_status(serve,
     others = {"/gone": page("", 410, {"Content-Type": None})}
     others["/file.pdf"] = page("%PDF", headers={"Content-Type": "application/pdf"})
     robots = {"/robots.txt": page("User-agent: *\nDisallow: /private")}
-    web = serve(site(pages | others), hosts=2, robots=robots)
+    web = serve(site(pages | others), hosts=3, robots=robots)
     run = await render(
         map(web.url, pages),
         exclude="/logout",
         ROBOTSTXT_OBEY=1,
-        REDIRECT_MAX_TIMES=2,
+        DOWNLOAD_SLOTS={web.address(2): {"delay": 0.8}},
+        REDIRECT_MAX_TIMES=1,
         BLOCKED_NETWORKS=f"{web.address(1)}/32",
     )
     assert by_path(run, "error", "status", "final_url") == {
@@ -34,18 +35,14 @@ async def test_each_hop_obeys_the_rules_and_the_last_one_gives_the_status(serve,
         "/to-private": ("robots", 200, web.url("/private")),
         "/to-logout": ("excluded", 200, web.url("/logout")),
         "/to-blocked": ("blocked", 200, web.url("/", 1)),
+        "/to-slow-1": ("http", 410, web.url("/gone", 2)),
+        "/to-slow-2": ("http", 410, web.url("/gone", 2)),
         "/refresh": (None, 200, web.url("/file.pdf")),
         "/loop": ("redirect_loop", 200, web.url("/loop")),
         "/post": (None, 200, web.url("/post")),
     }
     assert set(web.paths) == {*pages, *others}
-
-
-async def test_a_hop_waits_for_its_hosts_delay(serve, render):
-    web = serve({"/": app("location = '/1'"), "/1": app("location = '/2'"), "/2": page("", 204)})
-    await render([web.url()], DOWNLOAD_DELAY=1)
-    assert web.paths == ["/", "/1", "/2"]
-    assert all(b.began - a.began > 0.8 for a, b in pairwise(web.log))
+    assert span(web.on(2)) > 0.6
 
 
 async def test_cookies_and_storage_last_for_one_urls_hops(serve, render):

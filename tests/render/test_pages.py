@@ -33,7 +33,7 @@ async def test_auto_renders_shells_and_pages_where_no_selector_matches(serve, re
 async def test_late_and_awkward_pages_are_shown_as_they_end_up(serve, render):
     sjis = {"Content-Type": "text/html; charset=shift_jis"}
     pages = {
-        "/timer": app("setTimeout(show, 1200, 'Prêt')"),
+        "/timer": app("setTimeout(() => fetch('/text').then(r => r.text()).then(show), 800)"),
         "/fetch": app("fetch('/data', {method: 'POST', body: 'q'}).then(r => r.text()).then(show)"),
         "/dialogs": app("alert(1); confirm(1); prompt(1); eval = null; show('Prêt'); throw 1"),
         "/never-loads": app("setTimeout(() => document.write('<title>Prêt</title>Hi'))"),
@@ -42,6 +42,7 @@ async def test_late_and_awkward_pages_are_shown_as_they_end_up(serve, render):
         "/407": app("show('Prêt')", status=407),
     }
     extras = {
+        "/text": page("Prêt"),
         "/data": lambda seen: after(0.8, page("Prêt" if seen.body == b"q" else "No body")),
         "/sjis.js": page("document.title = '表示'".encode("sjis"), headers={"Content-Type": None}),
     }
@@ -75,7 +76,7 @@ async def test_a_rendered_page_is_cut_at_the_size_limit_and_rendered_anew_by_a_j
 
 async def test_wait_for_holds_a_page_until_the_selector_matches(serve, render):
     # A worker's timer is one that the crawler cannot see.
-    late = """new Worker(URL.createObjectURL(new Blob(['setTimeout(postMessage, 1000, 0)'])))
+    late = """new Worker(URL.createObjectURL(new Blob(['setTimeout(postMessage, 700, 0)'])))
         .onmessage = () => { show('Ready'); document.body.className = 'ready' }"""
     pages = {"/late": app(late), "/endless": app(""), "/gone": app("", status=404)}
     web = serve(pages)
