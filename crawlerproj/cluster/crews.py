@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import logging
+import pickle
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -87,7 +88,9 @@ class DaskCrew:
         client, worker = self._client, seat[0]
         if client.status != "running":
             raise ConnectionError
-        future = client.submit(Link, __version__, actor=True, workers=[worker], pure=False)
+        # Named in the task itself, a module that a worker lacks would take the worker down.
+        recipe = pickle.dumps(_LinkRecipe())
+        future = client.submit(pickle.loads, recipe, actor=True, workers=[worker], pure=False)
         try:
             try:
                 with client.as_current():
@@ -97,7 +100,7 @@ class DaskCrew:
             except Exception as error:
                 raise BadUse(
                     f"The worker at {worker} cannot run crawlerproj: {_reason(error)}."
-                    f" The scheduler and every worker need crawlerproj {__version__}."
+                    f" Every worker needs crawlerproj {__version__}."
                 ) from None
             yield line
         finally:
@@ -129,6 +132,11 @@ class DaskCrew:
         except Exception as error:
             message = f"The Dask scheduler at {self._address} is unreachable: {_reason(error)}."
             raise BadUse(message) from None
+
+
+class _LinkRecipe:
+    def __reduce__(self) -> tuple[type[Link], tuple[str]]:
+        return Link, (__version__,)
 
 
 class _ActorLine:

@@ -100,15 +100,18 @@ def test_a_signal_reaches_the_children_of_a_cluster_with_tls(serve, launch, star
     assert len(web.pages) == 6
 
 
-def test_a_worker_with_another_version_is_named(serve, launch, start_dask, tmp_path):
+def test_a_worker_with_another_version_or_none_is_named(serve, launch, start_dask, tmp_path):
     other = shutil.copytree(ROOT / "crawlerproj", tmp_path / "other" / "crawlerproj")
-    (other / "__init__.py").write_text('__version__ = "0.0.0"\n')
+    (other / "__init__.py").write_text("raise ModuleNotFoundError('it is not installed')\n")
     web, dask = serve(), start_dask()
     dask.add_worker(path=other.parent)
-    run = launch([web.url()], CLUSTER=dask.address).wait()
-    assert (run.code, web.log) == (2, [])
-    assert f"it has version 0.0.0, and the driver has {__version__}" in run.stderr
-    assert "Traceback" not in run.stderr
+    lacking = launch([web.url()], CLUSTER=dask.address).wait()
+    (other / "__init__.py").write_text('__version__ = "0.0.0"\n')
+    outdated = launch([web.url()], CLUSTER=dask.address).wait()
+    assert (lacking.code, outdated.code, web.log) == (2, 2, [])
+    assert "cannot run crawlerproj: it is not installed" in lacking.stderr
+    assert f"it has version 0.0.0, and the driver has {__version__}" in outdated.stderr
+    assert "Traceback" not in lacking.stderr + outdated.stderr
 
 
 @pytest.mark.parametrize("is_listening", [False, True])
