@@ -1,5 +1,6 @@
 """A real Dask scheduler and workers on loopback."""
 
+import json
 import os
 import shutil
 import signal
@@ -53,10 +54,10 @@ def test_a_run_outlives_its_child_its_driver_and_its_scheduler(serve, launch, st
     dask.add_worker()
     options = {"JOBDIR": tmp_path / "job", **ONE_BY_ONE}
 
-    def start(**more):
+    def start():
         web.log.clear()
-        run = launch(urls, CLUSTER=dask.address, **options, **more)
-        wait_until(lambda: web.paths.count("/2") == 2)
+        run = launch(urls, "-o", "-:jsonl", out=None, CLUSTER=dask.address, **options)
+        wait_until(lambda: web.paths.count("/2") == 2 and run.stdout.count("\n") == 4)
         return run
 
     def wait_for_silence():
@@ -73,7 +74,8 @@ def test_a_run_outlives_its_child_its_driver_and_its_scheduler(serve, launch, st
     assert stranded.wait().code == 1
     assert stranded.stderr.endswith(f"The Dask scheduler at {dask.address} was lost.\n")
     assert "Traceback" not in stranded.stderr
-    assert stranded.column("outcome") == ["ok"] * 4 + ["unfinished"] * 8
+    outcomes = [json.loads(row)["outcome"] for row in stranded.stdout.splitlines()]
+    assert outcomes == ["ok"] * 4 + ["unfinished"] * 8
     wait_for_silence()
 
     web.log.clear()
