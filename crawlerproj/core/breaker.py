@@ -2,6 +2,7 @@
 
 Strikes in a row open the breaker. While it is open, one untried URL at a time goes out as a
 probe, each after a backoff. Any answer closes it; when every probe has failed, the origin is dead.
+One retry goes out before the probes, in case the origin only turns each URL away the first time.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ class Breaker:
     failed_probes: int = 0
     paused_until: float = -inf
     probe_out: bool = False
+    has_retried: bool = False
 
     @property
     def is_open(self) -> bool:
@@ -23,7 +25,7 @@ class Breaker:
 
     def close(self) -> None:
         self.strikes = self.failed_probes = 0
-        self.paused_until = -inf
+        self.paused_until, self.has_retried = -inf, False
 
     def lack_probe(self) -> None:
         """Retries prove nothing about other URLs, so they go on until a new URL fails."""

@@ -189,9 +189,12 @@ class Frontier:
 
     def _pick_page(self, host: Host, lane: Lane, origin: Origin) -> Trip:
         breaker = origin.breaker
-        probe = self._pop_probe(host, lane, breaker.failed_probes) if breaker.is_open else None
-        if breaker.is_open and not probe:
-            breaker.lack_probe()
+        probe = None
+        if breaker.is_open:
+            if not breaker.has_retried and self._peek(host, lane).fault:
+                probe, breaker.has_retried = self._pop(host, lane), True
+            elif not (probe := self._pop_probe(host, lane, breaker.failed_probes)):
+                breaker.lack_probe()
         trip = probe or self._pop(host, lane)
         if not origin.rules.allow(trip.url):
             trip.verdict = DISALLOWED

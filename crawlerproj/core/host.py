@@ -161,7 +161,7 @@ class Host:
         elif not (trip.guessed and origin.no_tls):
             self._adapt(trip, answer, now)
             if trip.purpose != "robots":
-                self._watch(trip, origin, answer, was_probe, now)
+                self._watch(trip, origin, answer, was_probe and not trip.retries, now)
 
     def learn(self, name: str, lesson: Lesson, now: float) -> None:
         origin, rules = self.origin(name), lesson.rules

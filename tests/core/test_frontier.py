@@ -78,6 +78,12 @@ def test_a_host_that_drops_out_for_a_few_seconds_loses_no_url(answer):
     assert results(simulation) == {"ok": 200}
 
 
+@pytest.mark.parametrize("answer", [Answer(None, REFUSED), Answer(503), Answer(429)])
+def test_a_host_that_turns_every_url_away_once_loses_none(answer):
+    simulation = one_host(lambda trip, _: FINE if trip.retries else answer, limits=Limits())
+    assert results(simulation) == {"ok": 200}
+
+
 def test_a_run_of_hanging_pages_does_not_condemn_a_healthy_host():
     def server(trip, now):
         return Answer(None, TIMED_OUT, 30) if int(trip.url.rpartition("/")[2]) < 20 else FINE
