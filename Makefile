@@ -20,7 +20,7 @@ endif
 install: .venv/.extras
 
 test: .venv/.extras
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

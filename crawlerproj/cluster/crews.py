@@ -115,7 +115,9 @@ class DaskCrew:
         try:
             distributed = await asyncio.to_thread(importlib.import_module, "distributed")
         except ImportError:
-            raise BadUse("CLUSTER needs Dask: pip install 'crawlerproj[cluster]'.") from None
+            raise BadUse(
+                "CLUSTER needs the extra cluster: pip install 'dask[distributed]'."
+            ) from None
         for name in _DASKS_LOGGERS:  # we say what went wrong, in one sentence
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         import dask.config

@@ -132,4 +132,4 @@ def test_a_missing_extra_is_named(serve, launch):
     command = [sys.executable, "-c", hide, "crawl", "urls"]
     run = launch([serve().url()], CLUSTER="tcp://127.0.0.1:1", command=command).wait()
     (message,) = run.stderr.splitlines()
-    assert run.code == 2 and "crawlerproj[cluster]" in message
+    assert run.code == 2 and "dask[distributed]" in message

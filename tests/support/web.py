@@ -1,6 +1,7 @@
 """A scriptable web on loopback. It runs on its own thread and logs every request."""
 
 import asyncio
+import errno
 import inspect
 import socket
 import threading
@@ -57,6 +58,23 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def _bind(addresses):
+    """A port that is free on the first address may be taken on another."""
+    while True:
+        first = socket.create_server((addresses[0], 0))
+        listeners, port = [first], first.getsockname()[1]
+        try:
+            for address in addresses[1:]:
+                listeners.append(socket.create_server((address, port)))
+        except OSError as error:
+            for listener in listeners:
+                listener.close()
+            if error.errno != errno.EADDRINUSE:
+                raise
+        else:
+            return listeners
+
+
 def wait_until(condition, seconds=30):
     limit = time.monotonic() + seconds
     while not condition():
@@ -82,8 +100,10 @@ class Web:
     will do too; the rest of them are 404."""
 
     def __init__(self, site=by_path, hosts=1, robots=None, tls=None):
-        self.site, self.robots, self._hosts, self._tls = site, robots, hosts, tls
-        self.port, self.log, self.connections = free_port(), [], 0
+        self.site, self.robots, self._tls = site, robots, tls
+        self.log, self.connections = [], 0
+        self._listeners = _bind([self.address(host) for host in range(hosts)])
+        self.port = self._listeners[0].getsockname()[1]
         self._attempts = {}
         ready = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=[self._run(ready)], daemon=True)
@@ -118,13 +138,12 @@ class Web:
         servers = [
             await asyncio.start_server(
                 lambda reader, writer, host=host: self._serve(host, reader, writer),
-                self.address(host),
-                self.port,
+                sock=listener,
                 ssl=self._tls,
                 backlog=1024,
                 limit=1 << 20,
             )
-            for host in range(self._hosts)
+            for host, listener in enumerate(self._listeners)
         ]
         ready.set()
         await self._closing.wait()

@@ -79,7 +79,7 @@ class Cause(Sample):
         if self._budget.left < _LARGEST_ENTRY:
             self._budget = self._shared
         before = len(self.lines)
-        extra = row.get("failing_since") or row.get("found_on")
+        extra = clip(row.get("failing_since"))[:10] or row.get("found_on")  # the day will do
         self.add(row, row["detail"], extra, self._shown[host] < self._PER_HOST)
         if len(self.lines) > before:
             self._shown[host] += 1
