@@ -63,7 +63,7 @@ class Downloader:
         self._stopper = CloseSpider.of(crawler)
         self._stopper.on_stop.append(self.abort)
         self.gate = Gate(crawler, limits_from(settings))
-        self.curl = CurlDownloadHandler(crawler)
+        self.curl = CurlDownloadHandler(crawler, self.gate)
         self.handlers = DownloadHandlers(crawler)
         self.middleware = build_from_crawler(DownloaderMiddlewareManager, crawler)
         keep_suffix_list_offline()
@@ -78,6 +78,7 @@ class Downloader:
         self.scheduled: Request | None = None  # the one that the scheduler has just given out
         self.render: Callable[[Request, Response, float], Awaitable[Response]] | None = None
         crawler.signals.connect(self.curl.close, signals.engine_stopped)
+        crawler.signals.connect(self.gate.backlog.close, signals.engine_stopped)
 
     def needs_backout(self) -> bool:
         return False
@@ -119,6 +120,8 @@ class Downloader:
         try:
             if trip.verdict:
                 raise error_for(trip.verdict)
+            if trip.fault and not self._stopper.reason:
+                trip.retries, trip.elapsed, trip.fault = trip.retries + 1, 0, None
             result = await self.middleware.download_async(self._transfer, request)
         except (asyncio.CancelledError, Stopped):
             if not (self._tasks[task] or self._stopper.reason):
@@ -146,8 +149,6 @@ class Downloader:
         if self._stopper.reason:
             raise Stopped("The crawl was stopped.")
         _awaiting_transfer.set(None)
-        if trip.fault:
-            trip.retries, trip.elapsed, trip.fault = trip.retries + 1, 0, None
         was_tried, trip.tried = trip.tried, True
         self._count("downloader/request_count")
         self._count(f"downloader/request_method_count/{request.method}")

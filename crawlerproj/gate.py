@@ -23,13 +23,13 @@ class Gate:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
         self._direct: dict[Trip, asyncio.Future[None]] = {}
+        self.backlog = DiskBacklog()
         self.reset(limits, time.monotonic())
 
     def reset(self, limits: Limits, now: float) -> None:
-        """Begins with an empty frontier, and a clock that reads `now`."""
+        """Before any trip has come: takes other limits, and a clock that reads `now`."""
         self._disarm()
         self._offset = now - time.monotonic()
-        self.backlog = DiskBacklog()
         self.frontier = Frontier(limits, self.backlog)
 
     def now(self) -> float:
@@ -73,6 +73,15 @@ class Gate:
                     self._serve_direct(self.now())
         finally:
             self._direct.pop(trip, None)
+
+    def may_lag(self, trip: Trip) -> float:
+        return self.frontier.may_lag(trip)
+
+    async def turn_again(self, trip: Trip) -> None:
+        """For an open request that has missed its moment."""
+        self.finish(trip, None)
+        wake_engine(self._crawler)
+        await self.turn(trip)
 
     def close(self) -> None:
         self._disarm()

@@ -24,7 +24,7 @@ def request_for_rules(trip: Trip) -> Request:
     return Request(trip.url, NO_CALLBACK, meta={**_META, META_KEY: trip}, dont_filter=True)
 
 
-def rules_from(
+def lesson_of(
     trip: Trip, result: Response | BaseException, agent: str
 ) -> robots.Rules | Fault | None:
     """None when nothing was learnt, and the file must be asked for again."""
@@ -38,6 +38,8 @@ def rules_from(
     if fault is None:
         is_ignored = isinstance(result, IgnoreRequest)
         return robots.ALLOW_ALL if is_ignored else internal_fault(result, "Fetching robots.txt")
+    if fault.error == "blocked" and trip.from_public and not trip.chain:
+        return robots.Rules(is_unread=True)
     if fault.error in ("redirect_loop", "bad_redirect", "blocked", "excluded"):
         return robots.ALLOW_ALL  # no file to be had; a blocked page is caught by itself
     return fault._replace(detail=f"{fault.detail.rstrip('.')} (asking for robots.txt).")

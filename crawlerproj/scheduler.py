@@ -26,7 +26,7 @@ from crawlerproj.core.urls import address_of
 from crawlerproj.download.errors import ignored_fault
 from crawlerproj.downloader import Stopped, downloader_of, trip_for
 from crawlerproj.extensions.closespider import CloseSpider
-from crawlerproj.robotstxt import request_for_rules, rules_from
+from crawlerproj.robotstxt import lesson_of, request_for_rules
 from crawlerproj.scrapy_internals import has_receivers, wake_engine
 
 _WITHOUT_ENGINE_AT_ONCE = 200
@@ -210,7 +210,7 @@ class Scheduler(BaseScheduler):
             if isinstance(result, Response):
                 self._count("robotstxt/response_count")
                 self._count(f"robotstxt/response_status_count/{result.status}")
-            self.push(trip.teach(rules_from(trip, result, self._agent)))
+            self.push(trip.teach(lesson_of(trip, result, self._agent)))
         except Exception as error:
             self._stopper.fail(error)
 

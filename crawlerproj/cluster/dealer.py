@@ -7,7 +7,7 @@ from collections.abc import Coroutine, Hashable, Iterator, Sequence
 from math import ceil, inf
 from typing import Any, cast
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 
 from crawlerproj.cluster.crews import Crew, DaskCrew, Line, LocalCrew
@@ -42,6 +42,7 @@ class Dealer(Scheduler):
         self._spider, settings = cast(UrlsSpider, crawler.spider), crawler.settings
         self._limits = self.gate.frontier.limits
         self._backlog = DiskBacklog()  # the gate's is for requests that pipelines make here
+        crawler.signals.connect(self._backlog.close, signals.engine_stopped)
         self._table, self._totals = Table(self._backlog, self._limits), Totals(self._limits)
         address = settings["CLUSTER"]
         self._crew: Crew = DaskCrew(address) if address else LocalCrew(settings["PROCESSES"])

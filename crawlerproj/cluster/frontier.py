@@ -147,6 +147,6 @@ class ChildFrontier(Frontier):
     def _time_left(self) -> float:
         return super()._time_left() * (1 + self._to_come / max(self.waiting, 1))
 
-    def _pop_probe(self, host: Host, lane: Lane, number: int) -> Trip | None:
+    def _pop_probe(self, host: Host, lane: Lane, place: float) -> Trip | None:
         """We hold only the front of a lane, and behind it the probes that the driver chose."""
-        return super()._pop_probe(host, lane, 0)
+        return super()._pop_probe(host, lane, 1)

@@ -44,7 +44,7 @@ class Backlog(Protocol):
         """The first trips of a lane, and whether more are left."""
 
     def take_probe(self, host: str, lane: str, place: float) -> Trip | None:
-        """A trip that has not begun, from about that share of the way along the lane."""
+        """A trip that is no retry, from about that share of the way along the lane."""
 
     def lanes(self, host: str) -> list[str]: ...
 

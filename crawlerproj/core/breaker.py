@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from math import inf
 
 STRIKES = 5
+_PROBE_PLACES = (1.0, 0.5, 0.25, 0.75)  # bad pages come in runs, so probes lie far apart
 
 
 @dataclass(slots=True)
@@ -18,10 +19,16 @@ class Breaker:
     paused_until: float = -inf
     probe_out: bool = False
     has_retried: bool = False
+    is_barred: bool = False  # robots.txt disallowed the last URL chosen as a probe
 
     @property
     def is_open(self) -> bool:
         return self.strikes >= STRIKES
+
+    @property
+    def probe_place(self) -> float:
+        """How far along the queue the next probe is taken from. The front is quick to reach."""
+        return 0 if self.is_barred else _PROBE_PLACES[self.failed_probes % len(_PROBE_PLACES)]
 
     def close(self) -> None:
         self.strikes = self.failed_probes = 0

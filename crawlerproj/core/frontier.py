@@ -3,7 +3,7 @@
 Invariants, each held by a property test:
 
 - No trip starts unless every limit allows it: the totals here, and the host's own in `Host`.
-- `next` gives nothing only if nothing may start, and `wake_at` says when that can change.
+- When `next` gives nothing, `wake_at` is no later than the first moment that a trip may start.
 - Every trip handed in comes out of `next` once: to be requested, or with a verdict.
 
 Memory holds a bounded number of hosts and trips. The rest wait in the backlog.
@@ -23,8 +23,8 @@ from crawlerproj.core.roster import Roster
 from crawlerproj.core.trip import GUESSED_MARK, Answer, Trip
 
 _RELEASED_AT_ONCE = 256
-# Bad pages come in runs, so probes are taken from far apart.
-_PROBE_PLACES = (1.0, 0.5, 0.25, 0.75)
+_MOVES_AT_ONCE = 256  # that yield no trip; then the event loop has its turn
+_HOST_LAG, _TOTAL_LAG = 0.02, 0.25  # the latter spares an ordinary look-up a second token
 # A host is critical when its work would take this share of the time that all the rest needs.
 _CRITICAL_SHARE = 0.7
 
@@ -87,7 +87,7 @@ class Frontier:
         """A trip that is now open and must be finished, or one that carries its verdict."""
         if self.open >= self.limits.concurrency or self.bucket.ready_at > now:
             return None
-        while True:
+        for _ in range(_MOVES_AT_ONCE):
             if self._backlog.next_due <= now:
                 for released in self._backlog.release(now, _RELEASED_AT_ONCE):
                     self.push(released, now)
@@ -98,7 +98,16 @@ class Frontier:
                 if trip:
                     return trip
             elif self._backlog.next_due > now:
-                return None
+                break
+        return None
+
+    def may_lag(self, trip: Trip) -> float:
+        """How late an open trip may reach the wire without crowding those that follow it."""
+        if not trip.open_at:
+            return inf
+        if self._roster.hosts[trip.open_at[0]].is_paced:
+            return _HOST_LAG
+        return _TOTAL_LAG if self.limits.rate else inf
 
     def try_start(self, trip: Trip, now: float) -> bool:
         """Opens a trip that did not queue, if the limits allow it now."""
@@ -113,7 +122,8 @@ class Frontier:
 
     def finish(self, trip: Trip, answer: Answer | None, now: float) -> None:
         self.open -= 1
-        host = self._roster.hosts[trip.host]
+        assert trip.open_at  # a cached redirect has moved the trip on by now
+        host = self._roster.hosts[trip.open_at[0]]
         host.finish(trip, answer, now)
         self._roster.place(host, now)
         if answer and answer.status:
@@ -169,7 +179,7 @@ class Frontier:
         elif now < origin.verdict_until:
             trip = self._pop(host, lane)
             trip.verdict = trip.fault or origin.verdict
-        elif self.limits.obey_robots and now >= origin.rules_until:
+        elif self.limits.obey_robots and self._lacks_rules(host, lane, origin, now):
             trip = self._ask_for_rules(host, lane, origin)
         else:
             trip = self._pick_page(host, lane, origin)
@@ -179,6 +189,11 @@ class Frontier:
         if not trip.verdict:
             self._start(host, trip, now)
         return trip
+
+    def _lacks_rules(self, host: Host, lane: Lane, origin: Origin, now: float) -> bool:
+        if now >= origin.rules_until:
+            return True
+        return origin.rules.is_unread and not self._peek(host, lane).from_public
 
     def _ask_for_rules(self, host: Host, lane: Lane, origin: Origin) -> Trip:
         origin.awaits_rules = True
@@ -193,13 +208,14 @@ class Frontier:
         if breaker.is_open:
             if not breaker.has_retried and self._peek(host, lane).fault:
                 probe, breaker.has_retried = self._pop(host, lane), True
-            elif not (probe := self._pop_probe(host, lane, breaker.failed_probes)):
+            elif not (probe := self._pop_probe(host, lane, breaker.probe_place)):
                 breaker.lack_probe()
         trip = probe or self._pop(host, lane)
         if not origin.rules.allow(trip.url):
             trip.verdict = DISALLOWED
-        elif probe:
-            probe.is_probe = breaker.probe_out = True
+        if probe:
+            breaker.is_barred = bool(trip.verdict)
+            probe.is_probe = breaker.probe_out = not breaker.is_barred
         return trip
 
     def _start(self, host: Host, trip: Trip, now: float) -> None:
@@ -233,11 +249,10 @@ class Frontier:
         self._count_out(host, lane)
         return trip
 
-    def _pop_probe(self, host: Host, lane: Lane, number: int) -> Trip | None:
+    def _pop_probe(self, host: Host, lane: Lane, place: float) -> Trip | None:
         self._backlog.put(lane.head)
         self._roster.buffered -= len(lane.head)
         lane.head.clear()
-        place = _PROBE_PLACES[number % len(_PROBE_PLACES)]
         probe = self._backlog.take_probe(host.name, lane.key, place)
         lane.has_more = self._backlog.take(host.name, lane.key, 0)[1]
         if probe:

@@ -110,6 +110,11 @@ class Host:
         return max(gap, self.memory.throttle.delay(rule)) if rule else gap
 
     @property
+    def is_paced(self) -> bool:
+        """By a limit that someone has set, as AutoThrottle's is not."""
+        return bool(self.own.rate or self.own.delay or self.memory.crawl_delay)
+
+    @property
     def time_per_url(self) -> float:
         own = self.own
         busy = (self.memory.throttle.latency or 0) / own.concurrency
@@ -135,7 +140,7 @@ class Host:
         return max(soonest, self.free_at), first
 
     def start(self, trip: Trip, now: float) -> None:
-        trip.is_open, trip.started = True, now
+        trip.open_at, trip.started = (self.name, trip.origin), now
         self.open += 1
         self.memory.last_start = now
         self.memory.bucket.take(now)
@@ -145,10 +150,9 @@ class Host:
     def finish(self, trip: Trip, answer: Answer | None, now: float) -> None:
         """`answer` is None when the request never reached the wire."""
         self.open -= 1
-        origin = self.origin(trip.origin)
-        was_probe = trip.is_probe
-        trip.is_open = trip.is_probe = False
-        trip.ended = now
+        assert trip.open_at
+        origin, was_probe = self.origin(trip.open_at[1]), trip.is_probe
+        trip.open_at, trip.is_probe, trip.ended = None, False, now
         if was_probe:
             origin.breaker.probe_out = False
         if answer is None:

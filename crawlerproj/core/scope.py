@@ -10,16 +10,20 @@ MAX_SEGMENTS = 40
 MAX_REPEATS = 4
 
 
+def site_of(address: Address) -> str:
+    return address.host.removeprefix("www.")
+
+
 def seed_scope(follow: str, seed: Address) -> str:
     """A key that `covering_scopes` gives for every URL within the seed's reach."""
-    site = seed.host.removeprefix("www.")
+    site = site_of(seed)
     if follow == "path":
         return site + _path(seed).rpartition("/")[0] + "/"
     return site
 
 
 def covering_scopes(follow: str, address: Address) -> Iterator[str]:
-    site = address.host.removeprefix("www.")
+    site = site_of(address)
     if follow == "path":
         folder = site
         for segment in _path(address).split("/")[:MAX_SEGMENTS]:

@@ -11,7 +11,7 @@ from crawlerproj.core.urls import Address, address_of
 META_KEY = "crawlerproj_trip"
 FREE_LANE = "free"  # for trips that robots.txt and the breaker do not hold up
 GUESSED_MARK = "?"
-UNDERWAY = -(1 << 40)  # the rank of a retry or a redirect: ahead of all that has not begun
+RETRY_RANK = -(1 << 40)  # retries go first, then redirects, then all that has not begun
 NO_HOST = ""  # where excluded URLs queue, so that their real host is never contacted
 
 
@@ -61,7 +61,7 @@ class Trip:
     due: float = 0
     started: float = 0
     ended: float = 0
-    is_open: bool = False
+    open_at: tuple[str, str] | None = None  # the host and origin whose place it holds
     is_probe: bool = False
     is_direct: bool = False  # it came to the downloader without queueing
     is_returning: bool = False  # a middleware has handed it back
@@ -87,6 +87,10 @@ class Trip:
 
     def __reduce__(self) -> tuple[type["Trip"], tuple[Any, ...]]:
         return Trip, _VALUES(self)  # a fifth of the time and room that names would take
+
+    @property
+    def is_open(self) -> bool:
+        return self.open_at is not None
 
     @property
     def lane(self) -> str:

@@ -37,13 +37,13 @@ class Spool:
 
 
 class Body:
-    __slots__ = ("_blocks", "_held", "_spool", "_tail", "size")
+    __slots__ = ("_blocks", "_held", "_spool", "_tail")
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._blocks: list[int] = []
         self._tail: list[bytes] = []
-        self.size = self._held = 0
+        self._held = 0
 
     @property
     def is_on_disk(self) -> bool:
@@ -51,7 +51,6 @@ class Body:
 
     def append(self, data: bytes) -> None:
         self._tail.append(data)
-        self.size += len(data)
         self._held += len(data)
         self._spool.in_memory += len(data)
         if self._held >= _BLOCK and self._spool.in_memory > _MEMORY:
@@ -64,7 +63,7 @@ class Body:
         self._spool.in_memory -= self._held
         self._spool.free(self._blocks)
         self._blocks, self._tail = [], []
-        self.size = self._held = 0
+        self._held = 0
 
     def _spill(self) -> None:
         data = b"".join(self._tail)

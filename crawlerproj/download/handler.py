@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from functools import lru_cache, partial
-from typing import Any, cast
+from functools import lru_cache
+from math import inf
+from typing import Any, Protocol, cast
 
 import pycurl
 from scrapy import Request, signals
@@ -27,13 +28,20 @@ from crawlerproj.download.watching import Watcher
 from crawlerproj.scrapy_internals import has_receivers, is_scraper_full
 
 _IDLE_CONNECTIONS = 400  # each one over TLS holds some 50 KB
+_MOST_RESENDS = 3
 _CUT_HEAD = Fault("protocol", "The server hung up in the middle of its headers.", True)
 
 
+class Pacer(Protocol):
+    def may_lag(self, trip: Trip) -> float: ...
+
+    async def turn_again(self, trip: Trip) -> None: ...
+
+
 class CurlDownloadHandler(BaseDownloadHandler):
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, pacer: Pacer) -> None:
         super().__init__(crawler)
-        settings = crawler.settings
+        settings, self._pacer = crawler.settings, pacer
         self._timeout, self._max_size = settings["DOWNLOAD_TIMEOUT"], settings["DOWNLOAD_MAXSIZE"]
         self._dataloss_fails = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         connections = min(socket_budget(), limits_from(settings).concurrency + _IDLE_CONNECTIONS)
@@ -70,30 +78,28 @@ class CurlDownloadHandler(BaseDownloadHandler):
         return options
 
     async def download_request(self, request: Request) -> Response:
-        meta = request.meta
-        trip: Trip = meta[META_KEY]
-        timeout = meta.get("download_timeout") or self._timeout
-        started = time.monotonic()
+        trip: Trip = request.meta[META_KEY]
+        timeout = request.meta.get("download_timeout") or self._timeout
         transfer = self._spare.pop() if self._spare else Transfer(self._fixed, self._spool)
+        elapsed, started = trip.elapsed, time.monotonic()
         try:
             route = await self._router.route(request, trip, timeout)
-            time_left = timeout - (time.monotonic() - started)
-            self._prepare(transfer, request, trip, route, time_left)
-            try:
-                await self._multi.add_handle(transfer.curl)
-                transfer.check_complete()
-            except pycurl.error as error:
-                if not (transfer.truncated or transfer.fault or transfer.error):
-                    code, message = cast(tuple[int, str], error.args)
-                    transfer.fault = curl_fault(
-                        transfer.curl, code, message, transfer.status, timeout, bool(route.proxy)
-                    )
-            except asyncio.CancelledError:
-                trip.status = transfer.status or trip.status
-                raise
+            may_lag = self._pacer.may_lag(trip)
+            # After a slow look-up, all the requests that waited for it would leave together.
+            needs_turn = time.monotonic() - started > may_lag
+            for resends in range(_MOST_RESENDS + 1):
+                if needs_turn:
+                    spent = time.monotonic() - started
+                    await self._pacer.turn_again(trip)
+                    started = time.monotonic() - spent
+                self._prepare(transfer, request, trip, route, started + timeout - time.monotonic())
+                self._guard(transfer, trip, route, may_lag < inf and resends < _MOST_RESENDS)
+                await self._perform(transfer, trip, route, timeout)
+                if not (needs_turn := transfer.was_held_back):
+                    break
             return await self._respond(transfer, request, trip, route)
         finally:
-            trip.elapsed += time.monotonic() - started
+            trip.elapsed = elapsed + time.monotonic() - started
             if transfer.curl.multi():
                 self._multi.remove_handle(transfer.curl)
             transfer.body.clear()
@@ -122,22 +128,45 @@ class CurlDownloadHandler(BaseDownloadHandler):
             login = request.headers.get(b"Proxy-Authorization")
             option(pycurl.PROXYHEADER, [b"Proxy-Authorization: " + login] if login else None)
         transfer.set_method(request.method, request.body)
-        judges = not route.proxy and route.pins and self._router.rules.apply(trip.from_public)
-        option(pycurl.PREREQFUNCTION, partial(self._judge_peer, transfer, trip) if judges else None)
+        lacks_expiry = False
         if request.meta.get("wants_certificate") and trip.origin.startswith("https:"):
             option(pycurl.OPT_CERTINFO, 1)
             option(pycurl.SSL_SESSIONID_CACHE, 0)
-            option(pycurl.FRESH_CONNECT, int(not self._expiries.knows(trip.origin)))
+            lacks_expiry = not self._expiries.knows(trip.origin)
+        option(pycurl.FRESH_CONNECT, int(lacks_expiry))
         if has_receivers(self.crawler, signals.bytes_received) or has_receivers(
             self.crawler, signals.headers_received
         ):
             transfer.watcher = Watcher(self.crawler, request, transfer)
 
-    def _judge_peer(self, transfer: Transfer, trip: Trip, peer: str, *_: object) -> int:
-        """A connection that is reused may lead where the name no longer does."""
-        if address := parse_ip(peer):
-            transfer.fault = self._router.rules.objection(address, trip.from_public)
-        return pycurl.PREREQFUNC_ABORT if transfer.fault else pycurl.PREREQFUNC_OK
+    def _guard(self, transfer: Transfer, trip: Trip, route: Route, is_paced: bool) -> None:
+        rules = self._router.rules
+        judges = bool(route.pins) and not route.proxy and rules.apply(trip.from_public)
+
+        def before_sending(peer: str, *_: object) -> int:
+            # A connection that is reused may lead where the name no longer does.
+            if judges and (address := parse_ip(peer)):
+                transfer.fault = rules.objection(address, trip.from_public)
+            # When a reused connection dies, libcurl sends the request again at once.
+            transfer.was_held_back, transfer.was_sent = is_paced and transfer.was_sent, True
+            is_barred = transfer.fault or transfer.was_held_back
+            return pycurl.PREREQFUNC_ABORT if is_barred else pycurl.PREREQFUNC_OK
+
+        transfer.set(pycurl.PREREQFUNCTION, before_sending if judges or is_paced else None)
+
+    async def _perform(self, transfer: Transfer, trip: Trip, route: Route, timeout: float) -> None:
+        try:
+            await self._multi.add_handle(transfer.curl)
+            transfer.check_complete()
+        except pycurl.error as error:
+            if not (transfer.truncated or transfer.fault or transfer.error):
+                code, message = cast(tuple[int, str], error.args)
+                transfer.fault = curl_fault(
+                    transfer.curl, code, message, transfer.status, timeout, bool(route.proxy)
+                )
+        except asyncio.CancelledError:
+            trip.status = transfer.status or trip.status
+            raise
 
     async def _respond(
         self, transfer: Transfer, request: Request, trip: Trip, route: Route

@@ -34,7 +34,7 @@ class Transfer:
         self._headers: Headers | None = None
         self._layers: list[Layer] | None = None
         self.received = 0
-        self.truncated = False
+        self.truncated = self.was_sent = self.was_held_back = False
         self.fault: Fault | None = None
         self.error: BaseException | None = None  # libcurl would swallow it
         self.watcher: Callable[[bytes], None] | None = None
@@ -77,7 +77,9 @@ class Transfer:
 
     @property
     def has_whole_head(self) -> bool:
-        return self._layers is not None or (bool(self._lines) and not self._lines[-1].strip())
+        if self._layers is not None:
+            return True
+        return not all(map(bytes.strip, self._lines[self._head_start() :]))  # trailers may follow
 
     @property
     def headers(self) -> Headers:

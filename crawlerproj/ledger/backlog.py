@@ -7,7 +7,7 @@ from math import inf
 from typing import Any
 
 from crawlerproj.core.backlog import ParkedHost, Queued
-from crawlerproj.core.trip import GUESSED_MARK, UNDERWAY, Trip
+from crawlerproj.core.trip import GUESSED_MARK, RETRY_RANK, Trip
 from crawlerproj.ledger.sqlite import connect
 
 _SCHEMA = """
@@ -47,10 +47,7 @@ class DiskBacklog:
         self.size += len(entries)
 
     def put(self, trips: Iterable[Trip]) -> None:
-        rows = [
-            (trip.host, trip.lane, UNDERWAY if trip.tried else trip.rank, *self._pack(trip))
-            for trip in trips
-        ]
+        rows = [(trip.host, trip.lane, _rank(trip), *self._pack(trip)) for trip in trips]
         self._db.executemany(
             "INSERT INTO queue (host, lane, rank, id, trip) VALUES (?, ?, ?, ?, ?)", rows
         )
@@ -81,9 +78,10 @@ class DiskBacklog:
         return [self._trip(host, lane, row) for row in taken], len(rows) > count
 
     def take_probe(self, host: str, lane: str, place: float) -> Trip | None:
-        untried = f"FROM queue WHERE {_LANE} AND rank > {UNDERWAY} ORDER BY rank, id"
+        untried = f"FROM queue WHERE {_LANE} AND rank > {RETRY_RANK} ORDER BY rank, id"
         (reach,) = self._db.execute(
-            f"SELECT count(*) FROM (SELECT 1 {untried} LIMIT {_PROBE_REACH})", (host, lane)
+            f"SELECT count(*) FROM (SELECT 1 {untried} LIMIT ?)",
+            (host, lane, _PROBE_REACH if place else 1),
         ).fetchone()
         if not reach:
             return None
@@ -151,10 +149,6 @@ class DiskBacklog:
         )
         self._find_next_wake()
 
-    def parked(self) -> list[ParkedHost]:
-        rows = self._db.execute("SELECT name, waiting, memory, wake FROM hosts")
-        return [ParkedHost(*row) for row in rows]
-
     def whole_trips(self) -> Iterator[Trip]:
         """Every trip that came by `put` or `delay`, for a last look when the crawl has stopped."""
         for number, packed in self._db.execute(
@@ -192,3 +186,7 @@ class DiskBacklog:
         if auth:
             trip.auth = origin, auth
         return trip
+
+
+def _rank(trip: Trip) -> int:
+    return RETRY_RANK + (not trip.fault) if trip.tried else trip.rank

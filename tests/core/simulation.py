@@ -69,7 +69,7 @@ class Simulation:
                 left.append(arguments[0])
         self.frontier.park(self.now)
         left += self.backlog.release(inf, 1 << 30)
-        for parked in self.backlog.parked():
+        for parked in self.backlog.check_out(1 << 30, inf):
             for lane in self.backlog.lanes(parked.name):
                 left += self.backlog.take(parked.name, lane, 1 << 30)[0]
         return [trip.id for trip in left if trip.id]

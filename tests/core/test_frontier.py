@@ -84,6 +84,17 @@ def test_a_host_that_turns_every_url_away_once_loses_none(answer):
     assert results(simulation) == {"ok": 200}
 
 
+def test_a_dead_host_behind_redirects_is_given_up_too():
+    def server(trip, now):
+        if trip.host == "host0.test":
+            return Answer(302, None, 0.05), trip.url.replace("host0", "host1")
+        return Answer(429)
+
+    simulation = one_host(server)
+    assert results(simulation) == {"throttled": 200}
+    assert len(simulation.times_on(1)) <= 25
+
+
 def test_a_run_of_hanging_pages_does_not_condemn_a_healthy_host():
     def server(trip, now):
         return Answer(None, TIMED_OUT, 30) if int(trip.url.rpartition("/")[2]) < 20 else FINE

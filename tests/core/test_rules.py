@@ -4,8 +4,9 @@ from ipaddress import ip_address, ip_network
 from random import Random
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from protego import Protego
 
 from crawlerproj.core.backoff import Backoff, parse_retry_after
 from crawlerproj.core.expectations import judge
@@ -53,12 +54,34 @@ def test_retry_after_takes_seconds_or_a_date_by_the_servers_clock(value, date, s
         ("User-agent: *\nDisallow: /x\nUser-agent: *\nDisallow: /b", "/a", "/b"),
         ("\ufeffUser-agent: *\rDisallow: /é\r", "/e", "/%C3%A9"),
         ("User-agent: *\nDisallow: /%7Ejoe", "/joe", "/~joe"),
+        ("User-agent: *\nComment: x\nUser-agent: y\nDisallow: /b", "/a", "/b"),
         ("User-agent: *\nDisallow: /*?", "/a", "/a?b"),
     ],
 )
 def test_robots_txt_is_read_as_rfc_9309_says(text, allowed, barred):
     rules = rules_from(200, text.encode(), "crawlerproj/1.0")
     assert rules.allow(f"http://a.test{allowed}") and not rules.allow(f"http://a.test{barred}")
+
+
+@pytest.mark.parametrize(("name", "is_ours"), [("acme", True), ("bot", False), ("https", False)])
+@pytest.mark.parametrize("agent", ["Acme/1 (+https://a.test/bot)", "Mozilla/5 (compatible; Acme)"])
+def test_only_a_product_token_names_us(agent, name, is_ours):
+    rules = rules_from(200, f"User-agent: {name}\nDisallow: /".encode(), agent)
+    assert rules.allow("http://a.test/") != is_ours
+
+
+PATH_PIECES = st.sampled_from(
+    ["/", "/", "a", "A", "b", "%61", "%2F", "é", "%C3%A9", "?", "index.html"]
+)
+PATTERNS = st.lists(PATH_PIECES | st.sampled_from("*$"), max_size=4).map("".join)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(st.sampled_from(["Allow", "Disallow"]), PATTERNS)), st.lists(PATH_PIECES))
+def test_sifting_the_rules_changes_no_verdict(lines, path):
+    text = "User-agent: *\n" + "".join(f"{name}: /{pattern}\n" for name, pattern in lines)
+    url = "http://a.test/" + "".join(path[:4])
+    assert rules_from(200, text.encode(), "x").allow(url) == Protego.parse(text).can_fetch(url, "x")
 
 
 @given(

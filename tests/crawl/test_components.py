@@ -10,7 +10,7 @@ from scrapy import Request, signals
 from scrapy.exceptions import DropItem, IgnoreRequest
 from scrapy.http import HtmlResponse
 
-from tests.support.web import most_at_once, page
+from tests.support.web import by_path, most_at_once, page, redirect
 
 
 async def test_a_pipeline_sees_each_url_once_and_may_change_or_drop_it(serve, crawl):
@@ -94,6 +94,17 @@ async def test_a_downloader_middleware_may_change_answer_or_ignore_a_request(ser
     run = await crawl(urls, DOWNLOADER_MIDDLEWARES={Meddler: 100}, CONCURRENT_REQUESTS=1)
     assert run.column("error", "title") == [("excluded", None), (None, "Canned"), (None, "Page")]
     assert [seen.headers["x-trace"] for seen in web.log] == ["1", "1"]
+
+
+async def test_scrapys_http_cache_replays_redirects_and_errors(serve, crawl, tmp_path):
+    web = serve(lambda s: by_path(s) if s.host else redirect(web.url(s.path, 1)), hosts=2)
+    urls = [web.url(f"/{i}") for i in range(6)] + [web.url("/status/500")]
+    cache = {"HTTPCACHE_ENABLED": 1, "HTTPCACHE_DIR": str(tmp_path / "cache")}
+    await crawl(urls, **cache)
+    web.log.clear()
+    run = await crawl(urls, **cache)
+    assert run.column("status", "redirects", "attempts") == [(200, 1, 1)] * 6 + [(500, 1, 4)]
+    assert web.log == []
 
 
 async def test_a_components_own_requests_keep_the_limits(serve, crawl):

@@ -1,5 +1,6 @@
 """The limits as the server sees them: kept, and also reached."""
 
+import time
 from itertools import pairwise
 
 import pytest
@@ -59,6 +60,20 @@ async def test_hosts_are_paced_each_by_itself(serve, crawl, limit):
     await crawl([web.url(f"/{i}", host) for host in (0, 1) for i in range(6)], **limit)
     assert min(span(web.on(0)), span(web.on(1))) >= 0.5 - LATE
     assert web.on(1)[0].began < web.on(0)[-1].began
+
+
+async def test_requests_that_waited_for_a_name_do_not_leave_together(serve, crawl, names):
+    web = serve()
+    names["slow.test"] = lambda: time.sleep(0.8) or web.address()
+    await crawl([f"http://slow.test:{web.port}/{i}" for i in range(4)], RATE_LIMIT_PER_HOST=5)
+    assert span(web.log) >= 3 / 5 - LATE
+
+
+async def test_a_request_that_is_sent_again_on_a_new_connection_takes_a_token(serve, crawl):
+    web = serve(lambda seen: None if (seen.path, seen.attempt) == ("/b", 1) else page())
+    run = await crawl([web.url("/a"), web.url("/b")], RATE_LIMIT=4, RETRY_TIMES=0)
+    assert (web.paths, run.column("outcome")) == (["/a", "/b", "/b"], ["ok", "ok"])
+    assert span(web.log) >= 2 / 4 - LATE
 
 
 async def test_autothrottle_slows_a_host_that_refuses(serve, crawl):

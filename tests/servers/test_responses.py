@@ -46,6 +46,7 @@ CASES = {
     "repeated length": (raw(b"HTTP/1.1 200 OK\r\nContent-Length: %d" % len(BODY)), OK),
     "no length": (then_close(b"HTTP/1.0 200 OK\r\n\r\n" + BODY), OK),
     "chunked": (CHUNKED + b"%x\r\n%b\r\n0\r\nX-Trailer: 1\r\n\r\n" % (len(BODY), BODY), OK),
+    "only a trailer": (CHUNKED + b"0\r\nX-Trailer: 1\r\n\r\n", (None, 200, None)),
     "no content": (b"HTTP/1.1 204 No Content\r\n\r\n", (None, 204, None)),
     "unknown status": (page(status=999), ("http", 999, "Page")),
     "unasked 304": (b"HTTP/1.1 304 Not Modified\r\n\r\n", ("http", 304, None)),

@@ -7,7 +7,7 @@ import pytest
 from crawlerproj import __version__
 from crawlerproj.core import networks
 from crawlerproj.pages import inspector
-from tests.support.web import Web, links, page, redirect
+from tests.support.web import Web, after, links, page, redirect
 
 
 async def test_credentials_and_cookies_never_cross_to_another_origin(serve, crawl):
@@ -61,13 +61,29 @@ async def test_a_blocked_network_is_judged_by_address_on_every_hop(serve, crawl,
     assert {seen.host for seen in web.log} == {0}
 
 
-@pytest.mark.parametrize(("allowed", "error"), [(0, "blocked"), (1, None)])
-async def test_a_public_page_may_not_lead_inside(serve, crawl, monkeypatch, allowed, error):
+@pytest.fixture
+def first_host_is_public(monkeypatch):
     def is_public(address):
         return str(address) == Web.address(0)
 
     for module in (networks, inspector):
         monkeypatch.setattr(module, "is_public", is_public)
+
+
+async def test_a_blocked_link_does_not_waive_robots_txt(serve, crawl, first_host_is_public):
+    def site(seen):
+        inside = web.url("/private", 1)
+        return after(0.2 * (seen.host == 2), redirect(inside))
+
+    web = serve(site, hosts=3, robots=lambda _: page("User-agent: *\nDisallow: /private"))
+    run = await crawl([web.url("/", 0), web.url("/", 2)], ROBOTSTXT_OBEY=1)
+    assert run.column("error") == ["blocked", "robots"]
+
+
+@pytest.mark.parametrize(("allowed", "error"), [(0, "blocked"), (1, None)])
+async def test_a_public_page_may_not_lead_inside(
+    serve, crawl, first_host_is_public, allowed, error
+):
     pages = {"/moved": lambda: redirect(web.url("/a", 1)), "/": lambda: links(web.url("/b", 1))}
     web = serve(lambda seen: pages.get(seen.path, page)(), hosts=2)
     urls = [web.url("/listed", 1), web.url("/moved"), web.url("/")]
