@@ -1,6 +1,7 @@
 """What makes two lines the same fetch. A key is the URL, then after a space what else matters."""
 
-from hashlib import sha256
+from functools import lru_cache
+from hashlib import pbkdf2_hmac
 
 from crawlerproj.core.urls import Address
 
@@ -9,9 +10,13 @@ _NO_URL = "!"
 
 def key_of(address: Address, salt: str) -> str:
     key = f"{address.url} guessed" if address.guessed else address.url
-    if address.auth:  # tells accounts apart, and is too short to give a password away
-        key += " auth:" + sha256((salt + address.auth).encode()).hexdigest()[:10]
-    return key
+    return f"{key} auth:{_account(address.auth, salt)}" if address.auth else key
+
+
+@lru_cache(maxsize=1024)
+def _account(auth: str, salt: str) -> str:
+    """Tells logins apart. It is stored, so guessing the password from it is made slow."""
+    return pbkdf2_hmac("sha256", auth.encode(), salt.encode(), 5000, 5).hex()
 
 
 def key_of_text(text: str) -> str:

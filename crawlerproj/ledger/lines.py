@@ -1,8 +1,9 @@
 """The lines of this session, and the fetches that they share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger
 
@@ -29,6 +30,7 @@ class Wanted(NamedTuple):
 class Lines:
     def __init__(self, ledger: Ledger) -> None:
         self._db, self._session = ledger.db, ledger.state.session
+        self._run_start = ledger.state.run_start
         self._last_fetch: int = self._db.execute("SELECT max(id) FROM fetches").fetchone()[0] or 0
         self.count = 0
 
@@ -83,6 +85,18 @@ class Lines:
                 new.append((self._last_fetch, key))
         self._db.executemany("INSERT INTO fetches (id, key, session) VALUES (?, ?, 0)", new)
         return ids
+
+    def earlier_seeds(self) -> Iterator[tuple[str, str]]:
+        """URLs that a sitemap gave in an earlier session of this run but not in this, and where."""
+        last = 0
+        while rows := self._db.execute(
+            "SELECT id, key, found_on FROM fetches WHERE id > ? AND session >= ? AND session < ?"
+            " AND depth = 0 AND found_on IS NOT NULL ORDER BY id LIMIT 500",
+            (last, self._run_start, self._session),
+        ).fetchall():
+            last = rows[-1][0]
+            for _, key, found_on in rows:
+                yield url_in(key), found_on
 
     def trim(self) -> bool:
         """Removes some of what is left of a longer list. Says whether there was any."""

@@ -7,17 +7,23 @@ from typing import NamedTuple
 from crawlerproj.items import BrokenLink, Link, Visit
 from crawlerproj.ledger.keys import key_of_text, url_in
 from crawlerproj.ledger.lines import Lines
+from crawlerproj.ledger.seeds import Seeds
 from crawlerproj.ledger.store import Ledger
 
 _WORKING_TABLES = (
     "CREATE TEMP TABLE unexpanded (depth, page, PRIMARY KEY (depth, page)) WITHOUT ROWID",
-    "CREATE TEMP TABLE scopes (scope PRIMARY KEY) WITHOUT ROWID",
     "CREATE TEMP TABLE queries (path PRIMARY KEY, count) WITHOUT ROWID",
-    "CREATE TEMP TABLE logins (origin PRIMARY KEY, auth) WITHOUT ROWID",
     "CREATE TEMP TABLE trapped (fetch INTEGER PRIMARY KEY, reason)",
 )
-_BROKEN = """
-SELECT page.key, goal.key, fragment, text, sum(times),
+# A fetch's key, or for one typed without a scheme, the URL that was asked for in the end.
+_ASKED = """iif({0}.key LIKE 'http% guessed%', CAST(coalesce(
+    json_extract({1}.item, '$.redirect_chain[0].url'),
+    json_extract({1}.item, '$.final_url'),
+    {0}.key
+) AS TEXT), {0}.key)"""
+_BROKEN = f"""
+SELECT {_ASKED.format("page", "found")}, {_ASKED.format("goal", "result")},
+       fragment, text, sum(times),
        json_extract(result.item, '$.outcome') = 'failed' AS is_dead,
        json_extract(result.item, '$.status'),
        json_extract(result.item, '$.error')
@@ -25,7 +31,8 @@ FROM results result
 CROSS JOIN links ON target = result.fetch
 JOIN fetches goal ON goal.id = target
 JOIN fetches page ON page.id = source AND page.session = goal.session
-WHERE result.session >= ? AND result.state = 1 AND goal.session >= ? AND (is_dead OR (
+JOIN results found ON found.fetch = source AND found.session >= ?1 AND found.state
+WHERE result.session >= ?1 AND result.state = 1 AND goal.session >= ?1 AND (is_dead OR (
     fragment != '' AND json_extract(result.notes, '$.has_anchors')
     AND NOT EXISTS (SELECT 1 FROM anchors WHERE anchors.page = target AND name = fragment)
 ))
@@ -37,6 +44,7 @@ ORDER BY target, iif(is_dead, '', fragment), source
 class Page(NamedTuple):
     id: int
     key: str
+    url: str
     depth: int
     final_url: str | None
     is_public: bool
@@ -51,8 +59,7 @@ class Target(NamedTuple):
 
 def broken_links(ledger: Ledger) -> Iterator[BrokenLink]:
     """Grouped by target."""
-    start = ledger.state.run_start
-    for row in ledger.db.execute(_BROKEN, (start, start)):
+    for row in ledger.db.execute(_BROKEN, (ledger.state.run_start,)):
         source, target, fragment, text, times, is_dead, status, error = row
         target = url_in(target)
         if not is_dead:
@@ -63,6 +70,7 @@ def broken_links(ledger: Ledger) -> Iterator[BrokenLink]:
 class Graph:
     def __init__(self, ledger: Ledger, lines: Lines) -> None:
         self._db, self._state, self._lines = ledger.db, ledger.state, lines
+        self.seeds = Seeds(ledger)
         for statement in _WORKING_TABLES:
             self._db.execute(statement)
 
@@ -95,12 +103,14 @@ class Graph:
         if not first:
             return None
         self._db.execute("DELETE FROM unexpanded WHERE depth = ? AND page = ?", first)
-        key, depth, notes = self._db.execute(
-            "SELECT key, depth, notes FROM fetches LEFT JOIN results ON fetch = id WHERE id = ?",
+        key, asked, depth, notes = self._db.execute(
+            f"SELECT key, {_ASKED.format('fetches', 'results')}, depth, notes"
+            " FROM fetches LEFT JOIN results ON fetch = id WHERE id = ?",
             first[1:],
         ).fetchone()
         notes = json.loads(notes or "{}")
-        return Page(first[1], key, depth, notes.get("searched"), notes.get("is_public", False))
+        searched, is_public = notes.get("searched"), notes.get("is_public", False)
+        return Page(first[1], key, url_in(asked), depth, searched, is_public)
 
     def targets(self, page: Page) -> list[Target]:
         """Those with no row yet, or with one that this page brings nearer to a seed."""
@@ -122,18 +132,9 @@ class Graph:
             (depth, fetch, self._state.run_start),
         )
 
-    def add_scopes(self, scopes: set[str]) -> None:
-        self._db.executemany("INSERT OR IGNORE INTO scopes VALUES (?)", [(s,) for s in scopes])
-
-    def has_scope(self, scope: str) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM scopes WHERE scope = ?", (scope,)).fetchone())
-
-    def add_login(self, origin: str, auth: str) -> None:
-        self._db.execute("INSERT OR IGNORE INTO logins VALUES (?, ?)", (origin, auth))
-
-    def login(self, origin: str) -> str | None:
-        row = self._db.execute("SELECT auth FROM logins WHERE origin = ?", (origin,)).fetchone()
-        return row[0] if row else None
+    def repoint(self, page: int, target: int, other: int) -> None:
+        query = "UPDATE OR IGNORE links SET target = ? WHERE source = ? AND target = ?"
+        self._db.execute(query, (other, page, target))
 
     def count_query(self, path: str) -> int:
         query = (

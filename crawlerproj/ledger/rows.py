@@ -22,8 +22,10 @@ ABSENT = {
 }
 _INLINKS = """(
     SELECT count(DISTINCT source) FROM links JOIN fetches page ON page.id = source
-    WHERE target = lines.fetch AND source != target AND page.session = fetches.session
+    WHERE target = lines.fetch AND source != target AND page.session = fetches.session {}
 )"""
+# A page that has no answer in this run still has its links from the last.
+_IS_FRESH = "AND (SELECT state AND session >= {:d} FROM results WHERE fetch = source)"
 
 
 def columns_of(state: State) -> list[str]:
@@ -58,9 +60,10 @@ class Rows:
         self._expectations = roles.get("expect_status"), roles.get("expect_url")
         self.has_expectations = any(self._expectations)
         self._follows, self._compares = "depth" in self._blank, "change" in self._blank
+        inlinks = _INLINKS.format(_IS_FRESH.format(state.run_start) if state.run_start > 1 else "")
         self._select = (
             "SELECT line, url, cells, key, depth, found_on,"
-            f" {_INLINKS if self._follows else 'NULL'}, state, item, refusals, known"
+            f" {inlinks if self._follows else 'NULL'}, state, item, refusals, known"
             " FROM lines CROSS JOIN fetches ON fetches.id = lines.fetch LEFT JOIN results"
             f" ON results.fetch = lines.fetch AND results.session >= {state.run_start:d}"
         )

@@ -45,12 +45,13 @@ class AtomicStorage:
     def _append(self, rows: Draft) -> None:
         with self._lock(rows.target) as old:
             keep, *sizes = self._appended.get(str(rows.target), [0])
-            is_ours = rows.target.stat().st_size in sizes
+            size = rows.target.stat().st_size
+            is_ours = size in sizes
             joined = Draft(self._path)
             self._drafts.append(joined)
             start = join(old, keep if is_ours else None, rows.file, joined.file, self._options)
             # A kill just before the rename leaves the file that the last session wrote.
-            self._commit(joined, start, *sizes[:1] * (is_ours and start == keep))
+            self._commit(joined, start, *[size] * (is_ours and start == keep))
 
     def _commit(self, draft: Draft, start: int, *other_sizes: int) -> None:
         self._appended[str(draft.target)] = [start, draft.file.tell(), *other_sizes]

@@ -38,6 +38,7 @@ def links_of(outline: Outline, url: str, assets: bool, fragments: bool) -> list[
         key = target[0], _anchor(fragment) if fragments and not is_asset else ""
         known = links.get(key)
         text = (known and known.text) or _text(label)
+        is_asset = is_asset or (known is not None and known.is_asset)
         links[key] = Link(*target, key[1], is_asset, text, known.times + 1 if known else 1)
     return list(links.values())
 

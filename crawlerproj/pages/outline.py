@@ -27,7 +27,7 @@ _ASSET_RELATIONS = frozenset(
     {"stylesheet", "icon", "apple-touch-icon", "manifest", "preload", "modulepreload"}
 )
 _REFRESH = re.compile(r"""\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?["']?([^"']+)""", re.IGNORECASE)
-_SRCSET = re.compile(r"[\s,]*(\S*[^\s,])(?:,+|[^,]*)")
+_SRCSET = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:,+|[^,]*)")
 _CODE_TYPE = re.compile(r"(module|.*(java|ecma)script.*)?")
 
 

@@ -10,7 +10,7 @@ from scrapy.settings import BaseSettings
 
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.core.outcomes import Fault
-from crawlerproj.core.scope import TrapLimits, covering_scopes, seed_scope
+from crawlerproj.core.scope import TrapLimits, covering_scopes, seed_scope, site_of
 from crawlerproj.core.urls import Address, split
 from crawlerproj.ledger.keys import is_url, url_in
 from crawlerproj.ledger.lines import Line
@@ -25,22 +25,23 @@ class Follower:
         self, graph: Graph, intake: Intake, arguments: Arguments, settings: BaseSettings
     ) -> None:
         self._graph, self._intake, self._arguments = graph, intake, arguments
+        self._seeds = graph.seeds
         self._most_depth = settings["DEPTH_LIMIT"]
         self._traps = TrapLimits(
             0 if self._most_depth else settings["TRAP_MAX_DEPTH"],
             settings["TRAP_MAX_QUERIES"],
             settings["URLLENGTH_LIMIT"],
         )
-        self._has_scope = lru_cache(maxsize=4096)(graph.has_scope)
-        self._login = lru_cache(maxsize=256)(graph.login)
+        self._has_scope = lru_cache(maxsize=4096)(self._seeds.has_scope)
+        self._login = lru_cache(maxsize=256)(self._seeds.login)
 
     def step(self) -> bool:
         """Follows one page. Says whether there was one."""
         page = self._graph.pop_unexpanded()
+        if page and page.depth == 0 and is_url(page.key):
+            self._learn_from_seed(page)
         if page and page.final_url:
             final = split(page.final_url)
-            if page.depth == 0:
-                self._widen_scope(split(url_in(page.key)), final)
             is_within = page.depth == 0 or (
                 self._arguments.follow != "none" and self._covers(final)
             )
@@ -48,20 +49,28 @@ class Follower:
                 self._follow(page)
         return page is not None
 
+    def _learn_from_seed(self, page: Page) -> None:
+        seed = split(url_in(page.key))
+        if page.final_url:
+            self._widen_scope(seed, split(page.final_url))
+        if page.key != page.url:
+            self._seeds.add_alias(page.url, page.id)
+        self._graph.mark_unexpanded(self._seeds.decide(site_of(seed), page.key))
+
     def _widen_scope(self, seed: Address, final: Address) -> None:
         follow = self._arguments.follow
         scopes = {seed_scope(follow, final)}
         if not final.url.partition("?")[0].endswith(seed.url.removeprefix(seed.origin) + "/"):
             scopes.add(seed_scope(follow, seed))
         if not all(map(self._has_scope, scopes)):
-            self._graph.add_scopes(scopes)
+            self._seeds.add_scopes(scopes)
             self._has_scope.cache_clear()
 
     def _covers(self, address: Address) -> bool:
         return any(map(self._has_scope, covering_scopes(self._arguments.follow, address)))
 
     def _follow(self, page: Page) -> None:
-        source, depth, found = url_in(page.key), page.depth + 1, []
+        source, depth, found = page.url, page.depth + 1, []
         for target in self._graph.targets(page):
             if target.has_row:
                 self._graph.bring_nearer(target.id, depth, source)
@@ -76,6 +85,11 @@ class Follower:
         if not is_url(target.key):
             return Candidate(line, _MALFORMED)
         address, arguments = split(url), self._arguments
+        if self._seeds.hold(site_of(address), page.id):
+            return None
+        if seed := self._seeds.meant_by(url):
+            self._graph.repoint(page.id, target.id, seed)
+            return None
         is_covered = self._covers(address)
         is_within = is_covered and arguments.follow != "none"
         if not (is_within or arguments.external == "check" or (is_covered and target.is_asset)):

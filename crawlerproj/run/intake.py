@@ -8,7 +8,7 @@ from zlib import crc32
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.core.backlog import Queued
 from crawlerproj.core.outcomes import EXCLUDED, Fault
-from crawlerproj.core.scope import seed_scope
+from crawlerproj.core.scope import seed_scope, site_of
 from crawlerproj.core.trip import FREE_LANE, GUESSED_MARK, NO_HOST
 from crawlerproj.core.urls import MAX_LINE, Address, mask_password, parse_line
 from crawlerproj.inputs.listing import Entry
@@ -19,6 +19,7 @@ from crawlerproj.ledger.links import Graph
 from crawlerproj.ledger.outbox import Outbox
 from crawlerproj.ledger.reserve import Reserve
 from crawlerproj.ledger.results import Stage, to_json
+from crawlerproj.ledger.seeds import Seeds
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.scheduler import Scheduler
@@ -84,7 +85,7 @@ class Intake:
         if shard := self._arguments.shard:
             candidates = [c for c in candidates if _shard_of(c.target, shard.of) == shard.number]
         if self._graph:
-            self._note_seeds([c.target for c in candidates if isinstance(c.target, Address)])
+            self._note_seeds(self._graph.seeds, candidates)
         self.admit(candidates)
 
     def admit(self, candidates: Sequence[Candidate]) -> None:
@@ -143,17 +144,22 @@ class Intake:
         plain = "http" + address.url.removeprefix("https")
         return not self._has_secrets_for(address.host) and not self._arguments.excludes(plain)
 
-    def _note_seeds(self, seeds: list[Address]) -> None:
-        assert self._graph
-        follow, scopes = self._arguments.follow, set()
-        for seed in seeds:
+    def _note_seeds(self, seeds: Seeds, candidates: list[Candidate]) -> None:
+        follow, scopes, undecided = self._arguments.follow, set(), []
+        for line, seed, *_ in candidates:
+            if not isinstance(seed, Address):
+                continue
             if seed.auth:
-                self._graph.add_login(seed.origin, seed.auth)
+                seeds.add_login(seed.origin, seed.auth)
             # Whether /docs is a page or a folder shows only in its answer.
             name = seed.url.partition("?")[0].rpartition("/")[2]
-            if follow != "path" or not name or "." in name:
+            has_known_scope = follow != "path" or not name or "." in name
+            if has_known_scope:
                 scopes.add(seed_scope(follow, seed))
-        self._graph.add_scopes(scopes)
+            if not has_known_scope or line.key != seed.url:
+                undecided.append((site_of(seed), line.key))
+        seeds.add_scopes(scopes)
+        seeds.add_undecided(undecided)
 
 
 def _shard_of(target: Address | Fault, shards: int) -> int:

@@ -20,6 +20,7 @@ class Recorder:
         self, ledger: Ledger, arguments: Arguments, graph: Graph | None, outbox: Outbox | None
     ) -> None:
         self._state, self._graph, self._outbox = ledger.state, graph, outbox
+        self._db = ledger.db
         self._results = Results(ledger)
         self._batch: list[Result] = []
         self._recipe = crc32(ledger.state.recipe.encode())
@@ -32,13 +33,15 @@ class Recorder:
         self.outcomes: Counter[str] = Counter()  # of the URLs settled in this session
 
     def record(self, visit: Visit, item: Row, stage: Stage) -> None:
+        if not self._db.in_transaction:  # a full disk has rolled it back, and the run is ending
+            return
         notes = self._notes(visit, item) if stage else {}
+        if stage and self._graph and not visit.not_modified:
+            self._graph.store(visit)
         self._batch.append(result_of(visit, item, stage, notes))
         if not stage:
             return
         self.outcomes[str(item.get("outcome"))] += 1
-        if self._graph and not visit.not_modified:
-            self._graph.store(visit)
         if not self._columns.issuperset(item):
             added = {str(name) for name in item} - self._columns
             self._columns |= added
@@ -46,7 +49,7 @@ class Recorder:
 
     def flush(self) -> None:
         batch, self._batch = self._batch, []
-        if not batch:
+        if not batch or not self._db.in_transaction:
             return
         self._results.store(batch)
         if self._outbox or self._graph:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -87,7 +88,7 @@ class Session:
         )
         self._follower = Follower(graph, intake, arguments, settings) if graph else None
         self._source = (
-            SitemapSource(arguments, intake, scheduler)
+            SitemapSource(arguments, intake, self._lines, scheduler)
             if arguments.sitemap
             else ListSource(arguments, intake, settings["QUEUE_SIZE"])
         )
@@ -149,7 +150,8 @@ class Session:
             await self._publish(summary)
         except Exception as error:
             summary.code, summary.reason = explain(error)
-            if self._is_primed:
+            # After a failed write, the batch may hold a page without its links.
+            if self._is_primed and not isinstance(error, sqlite3.Error):
                 with suppress(Exception):  # what has been fetched can still be resumed from
                     self.recorder.flush()
                     self._ledger.commit()

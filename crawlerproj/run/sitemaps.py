@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import islice
+from typing import cast
 
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.core.exits import BadUse
@@ -14,7 +15,7 @@ from crawlerproj.inputs.listing import Entry
 from crawlerproj.inputs.sitemaps import Location, fetched_locations
 from crawlerproj.items import FetchedSitemap, new_item
 from crawlerproj.ledger.keys import key_of_text
-from crawlerproj.ledger.lines import Line
+from crawlerproj.ledger.lines import Line, Lines
 from crawlerproj.run.intake import Candidate, Intake
 from crawlerproj.scheduler import Scheduler
 
@@ -29,15 +30,19 @@ class SitemapSource:
     listing = None
     may_block = False
 
-    def __init__(self, arguments: Arguments, intake: Intake, scheduler: Scheduler | None) -> None:
+    def __init__(
+        self, arguments: Arguments, intake: Intake, lines: Lines, scheduler: Scheduler | None
+    ) -> None:
         self._arguments, self._intake, self._scheduler = arguments, intake, scheduler
         self._seen: set[bytes] = set()
         self._unsent: deque[Trip] = deque()
         self._fetched: deque[tuple[FetchedSitemap, Iterator[Location]]] = deque()
         self._out = 0
-        self._is_stopped = False
+        self._earlier = lines.earlier_seeds()
+        self._is_stopped = self._has_gaps = False
         self.count = 0
         root = intake.candidate(Entry(None, arguments.sitemap or ""))
+        self._root = cast(Address, root.target)  # the argument has been checked
         if scheduler is None:
             intake.admit([root])
         else:
@@ -45,7 +50,7 @@ class SitemapSource:
 
     @property
     def is_done(self) -> bool:
-        return not (self._unsent or self._fetched or self._out)
+        return not (self._unsent or self._fetched or self._out or self._has_gaps)
 
     def take(self, sitemap: FetchedSitemap) -> None:
         self._out -= 1
@@ -58,7 +63,7 @@ class SitemapSource:
         while self._unsent and self._out + len(self._fetched) < _IN_FLIGHT:
             self._send(self._unsent.popleft())
         if not self._fetched:
-            return False
+            return self._has_gaps and not self._out and self._fill_gaps()
         sitemap, locations = self._fetched[0]
         fault, batch = sitemap.fault, []
         try:
@@ -94,17 +99,33 @@ class SitemapSource:
     def _admit(self, sitemap: FetchedSitemap, locations: list[Location]) -> None:
         parent, pages = sitemap.trip, []
         for text, is_sitemap in locations:
-            candidate = self._intake.candidate(Entry(None, text), parent.first_url)
-            target = candidate.target
-            if isinstance(target, Address) and parent.auth and parent.auth[0] == target.origin:
-                target = target._replace(auth=parent.auth[1])
-            candidate = candidate._replace(target=target, from_public=sitemap.is_public)
-            if is_sitemap and isinstance(target, Address):
+            candidate = self._candidate(text, parent.first_url, sitemap.is_public)
+            if is_sitemap and isinstance(candidate.target, Address):
                 self._want(candidate, parent, sitemap.is_public)
             else:
                 pages.append(candidate)
         self.count += len(pages)
         self._intake.admit_seeds(pages)
+
+    def _fill_gaps(self) -> bool:
+        """A resumed run keeps the URLs of a sitemap that it cannot read again.
+
+        Whether that sitemap was public is not known any more, so only its own origin is trusted.
+        """
+        root, pages = self._root, []
+        for url, found_on in islice(self._earlier, _AT_ONCE):
+            is_home = url.startswith(root.origin + "/")
+            pages.append(self._candidate(url, found_on, from_public=not is_home))
+        self._intake.admit_seeds(pages)
+        self._has_gaps = bool(pages)
+        return True
+
+    def _candidate(self, text: str, found_on: str, from_public: bool) -> Candidate:
+        candidate, root = self._intake.candidate(Entry(None, text), found_on), self._root
+        target = candidate.target
+        if isinstance(target, Address) and root.auth and root.origin == target.origin:
+            target = target._replace(auth=root.auth)
+        return candidate._replace(target=target, from_public=from_public)
 
     def _want(self, candidate: Candidate, parent: Trip | None, from_public: bool) -> None:
         assert isinstance(candidate.target, Address)
@@ -123,7 +144,7 @@ class SitemapSource:
 
     def _give_row(self, trip: Trip, fault: Fault) -> None:
         """Under a key of its own: the same URL may also be listed as a page."""
-        self.count += 1
+        self.count, self._has_gaps = self.count + 1, True
         if self._arguments.shard and self._arguments.shard.number:
             return
         line = Line(key_of_text(f"sitemap {trip.first_url}"), None, trip.first_url)

@@ -8,8 +8,9 @@ from random import Random
 
 import pytest
 
+from crawlerproj.ledger.store import Ledger
 from tests.support.crawling import SCRAPY, read_rows
-from tests.support.web import never, page, wait_until
+from tests.support.web import after, links, never, page, wait_until
 
 
 @pytest.fixture
@@ -103,6 +104,24 @@ def test_a_full_disk_is_exit_1_and_can_be_resumed(serve, launch, job):
     assert 0 < len(web.pages) < 3000
     assert launch(urls, JOBDIR=job).wait().column("outcome") == ["ok"] * 3000
     assert len(web.pages) < 3500
+
+
+async def test_a_commit_that_fails_leaves_no_page_without_its_links(serve, crawl, job, monkeypatch):
+    def site(seen):
+        number = int(seen.path[1:])
+        return links(*(f"/{n}" for n in (2 * number, 2 * number + 1) if n < 300))
+
+    def commit_until_full(ledger):
+        if len(web.log) < 60:
+            return commit(ledger)
+        ledger.db.execute("ROLLBACK")  # as SQLite does
+        raise sqlite3.OperationalError("database or disk is full")
+
+    web, commit = serve(lambda seen: after(0.005, site(seen))), Ledger.commit
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "commit", commit_until_full)
+        assert (await crawl([web.url("/1")], follow="site", JOBDIR=job)).code == 1
+    assert len((await crawl([web.url("/1")], follow="site", JOBDIR=job)).rows) == 299
 
 
 def from_the_future(path):

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.support.crawling import read_rows
-from tests.support.web import links, page, redirect, wait_until
+from tests.support.web import after, links, never, page, redirect, wait_until
 
 
 def paths(run, web):
@@ -57,6 +57,42 @@ async def test_a_seed_takes_its_scope_through_a_redirect_and_a_link_does_not(ser
     web = serve(site, hosts=3)
     run = await crawl([web.url()], follow="site")
     assert run.column("url") == [web.url(), web.url("/away", 1), web.url("/stay", 1)]
+
+
+@pytest.mark.parametrize("start", ["", "http://me:secret@"])
+async def test_a_link_to_a_seed_is_that_seed_however_it_was_typed(serve, crawl, tmp_path, start):
+    web = serve(lambda s: after(0.1, page(status=404)) if s.path == "/b" else links("/", "/b"))
+    seeds = [web.url(path).replace("http://", start) for path in ("/", "/b")]
+    run = await crawl(seeds, follow="site", LINKS_FILE=tmp_path / "links.csv")
+    assert (run.column("inlinks"), sorted(web.paths)) == ([0, 1], ["/", "/b"])
+    broken = [(row["source"], row["target"]) for row in read_rows(tmp_path / "links.csv")]
+    assert broken == [(web.url("/"), web.url("/b"))]
+
+
+async def test_a_seed_that_answers_late_still_has_its_whole_scope(serve, crawl):
+    def site(seen):
+        if seen.path == "/docs":
+            return after(0.2, redirect("/docs/"))
+        return {"/a/": links(web.url("/docs/x", 1)), "/docs/x": links("deep")}.get(
+            seen.path, page()
+        )
+
+    web = serve(site, hosts=2)
+    run = await crawl([web.url("/a/"), web.url("/docs", 1)], follow="path", external="check")
+    assert run.column("url")[2:] == [web.url("/docs/x", 1), web.url("/docs/deep", 1)]
+
+
+async def test_assets_of_listed_pages(serve, crawl):
+    body = f'<img srcset="s.png 1x,l,1.png 2x{"," * 5000}"><img src=x><a href=x></a><a href=other>'
+    web = serve({"/": page(body)})
+    assert paths(await crawl([web.url()], assets=1), web) == ["/", "/l,1.png", "/s.png", "/x"]
+
+
+async def test_a_page_without_an_answer_tonight_has_no_links(serve, crawl, tmp_path):
+    web = serve(lambda s: never() if (s.path, s.attempt) == ("/", 2) else links("/b"))
+    options = {"follow": "site", "JOBDIR": tmp_path / "job", "CLOSESPIDER_TIMEOUT": 0.5}
+    runs = [await crawl([web.url(), web.url("/b")], **options) for _ in range(2)]
+    assert [run.rows[1]["inlinks"] for run in runs] == [1, 0]
 
 
 async def test_external_links_are_checked_but_not_followed(serve, crawl):

@@ -85,6 +85,23 @@ async def test_a_sitemap_cut_off_by_the_deadline_is_resumed(serve, crawl, tmp_pa
     assert web.paths.count("/page1") == 1
 
 
+async def test_a_resumed_run_keeps_the_urls_of_a_sitemap_that_has_gone(serve, crawl, tmp_path):
+    def site(seen):
+        if seen.path == "/map":
+            listed = page(pages(web.url("/a"), web.url("/late")))
+            return listed if seen.attempt == 1 else page(status=404)
+        return never() if (seen.path, seen.attempt) == ("/late", 1) else page()
+
+    web = serve(site)
+    options = {"sitemap": web.url("/map"), "JOBDIR": tmp_path / "job"}
+    await crawl(CLOSESPIDER_TIMEOUT=0.5, **options)
+    assert (await crawl(**options)).column("url", "error") == [
+        (web.url("/map"), "http"),
+        (web.url("/a"), None),
+        (web.url("/late"), None),
+    ]
+
+
 async def test_a_sitemaps_pages_are_seeds_for_following(serve, crawl):
     web = serve()
     web.site = {"/map": page(pages(web.url("/a"))), "/a": links("/b")}

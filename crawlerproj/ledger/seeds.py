@@ -1,0 +1,71 @@
+"""What the seeds of this session say about the links that are found: scope, logins and aliases."""
+
+from collections.abc import Iterable
+
+from crawlerproj.ledger.store import Ledger
+
+_WORKING_TABLES = (
+    "CREATE TEMP TABLE scopes (scope PRIMARY KEY) WITHOUT ROWID",
+    "CREATE TEMP TABLE logins (origin PRIMARY KEY, auth) WITHOUT ROWID",
+    "CREATE TEMP TABLE aliases (url PRIMARY KEY, fetch) WITHOUT ROWID",
+    # Seeds whose scope or scheme only their answer will show, and the pages that wait for those.
+    "CREATE TEMP TABLE undecided (site, key, PRIMARY KEY (site, key)) WITHOUT ROWID",
+    "CREATE TEMP TABLE held (site, page, PRIMARY KEY (site, page)) WITHOUT ROWID",
+)
+
+
+class Seeds:
+    def __init__(self, ledger: Ledger) -> None:
+        self._db = ledger.db
+        for statement in _WORKING_TABLES:
+            self._db.execute(statement)
+        self._undecided = 0
+        self._has_aliases = False
+
+    def add_scopes(self, scopes: set[str]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO scopes VALUES (?)", [(s,) for s in scopes])
+
+    def has_scope(self, scope: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM scopes WHERE scope = ?", (scope,)).fetchone())
+
+    def add_login(self, origin: str, auth: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO logins VALUES (?, ?)", (origin, auth))
+
+    def login(self, origin: str) -> str | None:
+        row = self._db.execute("SELECT auth FROM logins WHERE origin = ?", (origin,)).fetchone()
+        return row[0] if row else None
+
+    def add_alias(self, url: str, fetch: int) -> None:
+        """A link to `url` means the seed that was typed without a scheme, or with a login."""
+        self._db.execute("INSERT OR IGNORE INTO aliases VALUES (?, ?)", (url, fetch))
+        self._has_aliases = True
+
+    def meant_by(self, url: str) -> int | None:
+        query = "SELECT fetch FROM aliases WHERE url = ?"
+        row = self._has_aliases and self._db.execute(query, (url,)).fetchone()
+        return row[0] if row else None
+
+    def add_undecided(self, sites_and_keys: Iterable[tuple[str, str]]) -> None:
+        query = "INSERT OR IGNORE INTO undecided VALUES (?, ?)"
+        self._undecided += max(self._db.executemany(query, sites_and_keys).rowcount, 0)
+
+    def hold(self, site: str, page: int) -> bool:
+        """Says whether the page's links to this site must wait."""
+        if is_held := self._is_undecided(site):
+            self._db.execute("INSERT OR IGNORE INTO held VALUES (?, ?)", (site, page))
+        return is_held
+
+    def decide(self, site: str, key: str) -> list[int]:
+        """Returns the pages that need wait no longer."""
+        query = "DELETE FROM undecided WHERE site = ? AND key = ?"
+        if not self._undecided or not self._db.execute(query, (site, key)).rowcount:
+            return []
+        self._undecided -= 1
+        if self._is_undecided(site):
+            return []
+        freed = self._db.execute("DELETE FROM held WHERE site = ? RETURNING page", (site,))
+        return [page for (page,) in freed]
+
+    def _is_undecided(self, site: str) -> bool:
+        query = "SELECT 1 FROM undecided WHERE site = ?"
+        return bool(self._undecided and self._db.execute(query, (site,)).fetchone())
