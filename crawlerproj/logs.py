@@ -1,8 +1,11 @@
 """Logging: cheap when nobody reads it, and free of secrets."""
 
 import logging
+import os
+import re
 import traceback
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,10 +52,18 @@ class QuietLogFormatter(LogFormatter):
         return super().scraped(*args, **kwargs) if self._is_verbose else None
 
 
+@cache
+def _spellings(secret: str) -> re.Pattern[str]:
+    """In a URL, any of its characters may have been percent-encoded."""
+    escapes = ("".join(f"%{byte:02X}" for byte in os.fsencode(char)) for char in secret)
+    pairs = zip(map(re.escape, secret), escapes, strict=True)
+    return re.compile("".join(f"(?:{plain}|{escape})" for plain, escape in pairs))
+
+
 def hide(text: str, secrets: Collection[str]) -> str:
     for secret in secrets:
         if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***")
+            text = _spellings(secret).sub("***", text)
     return text
 
 

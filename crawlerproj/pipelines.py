@@ -1,7 +1,9 @@
 """Item pipelines of the `urls` spider. Users' own run first, and the ledger's last."""
 
 import asyncio
+import logging
 import time
+from collections.abc import Coroutine
 from copy import deepcopy
 from functools import cached_property
 from typing import Any, Self, cast
@@ -11,10 +13,16 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 from scrapy.pipelines import ItemPipelineManager
 
+from crawlerproj.core.exits import Breakdown
 from crawlerproj.core.outcomes import internal_fault
+from crawlerproj.extensions.closespider import CloseSpider
 from crawlerproj.items import current_visit
 from crawlerproj.ledger.results import Stage
 from crawlerproj.run.visitor import Visitor
+
+logger = logging.getLogger(__name__)
+
+HOOK_PATIENCE = 10  # longer than an item gets, since it may be saving all of them
 
 _SLICE = 0.02
 
@@ -32,6 +40,8 @@ class LedgerPipeline:
             if item is None:
                 raise TypeError("process_item must return the item or raise DropItem")
             columns = item if type(item) is dict else ItemAdapter(item).asdict()
+            if visit.untouched and not columns.get("outcome"):  # the exit code depends on it
+                columns = columns | {"outcome": visit.untouched["outcome"]}
             self._spider.record(visit, columns, Stage.SETTLED)
         return item
 
@@ -44,6 +54,32 @@ class Pipelines(ItemPipelineManager):
     @cached_property
     def _ledger_alone(self) -> LedgerPipeline | None:
         return self.middlewares[0] if len(self.middlewares) == 1 else None
+
+    async def open_spider_async(self) -> None:
+        await self._run_hooks("open_spider", super().open_spider_async())
+
+    async def close_spider_async(self) -> None:
+        try:
+            await self._run_hooks("close_spider", super().close_spider_async())
+        except Breakdown as error:
+            self._stopper.fail(error)
+
+    @property
+    def _stopper(self) -> CloseSpider:
+        assert self.crawler
+        return CloseSpider.of(self.crawler)
+
+    async def _run_hooks(self, name: str, hooks: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(hooks)
+        while not (await asyncio.wait([task], timeout=0.1))[0]:
+            if time.monotonic() > self._stopper.urged_at + HOOK_PATIENCE:
+                task.cancel()
+                raise Breakdown(
+                    f"A pipeline's {name} was cut off {HOOK_PATIENCE} s after the stop."
+                )
+        if error := task.exception():
+            logger.error("A pipeline's %s failed", name, exc_info=error)
+            raise Breakdown(internal_fault(error, f"A pipeline's {name}").detail)
 
     async def process_item_async(self, item: Any) -> Any:
         if self._ledger_alone:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, cast
 
 from pydispatch import dispatcher
-from scrapy import signals
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.extensions.corestats import CoreStats
 from scrapy.statscollectors import MemoryStatsCollector
@@ -104,10 +104,9 @@ class Scraping:
         scraper = self._scraper = cast(Any, crawler.engine.scraper)
         scraper._scrape = self._tracked(scraper._scrape)
         scraper.start_itemproc_async = self._tracked(scraper.start_itemproc_async)
-        if scraper.concurrent_items == 1:
-            scraper.handle_spider_output_async = self._handle_output
-            if not scraper.spidermw.middlewares:  # it would still wrap the output five times
-                scraper.spidermw.scrape_response_async = lambda call, *given: call(*given)
+        scraper.handle_spider_output_async = self._handle_output
+        if not scraper.spidermw.middlewares:  # it would still wrap the output five times
+            scraper.spidermw.scrape_response_async = lambda call, *given: call(*given)
 
     def start_item(self, item: Any) -> None:
         """Sends an item that has no response through the pipelines."""
@@ -142,8 +141,24 @@ class Scraping:
         return run
 
     async def _handle_output(self, result: Any, request: Any, response: Any) -> None:
-        """Scrapy's own makes a queue and two tasks even for one item at a time."""
-        process = self._scraper._process_spidermw_output_async
+        """Scrapy's own starts CONCURRENT_ITEMS tasks for each response, which a stop leaves."""
+        process, most = self._scraper._process_spidermw_output_async, self._scraper.concurrent_items
+        if most == 1:
+            await self._pass_on(result, process, request, response)
+            return
+        room = asyncio.Semaphore(most)
+
+        async def start(output: Any, response: Any) -> None:
+            if isinstance(output, Request):
+                await process(output, response)
+                return
+            await room.acquire()
+            items.create_task(process(output, response)).add_done_callback(lambda _: room.release())
+
+        async with asyncio.TaskGroup() as items:
+            await self._pass_on(result, start, request, response)
+
+    async def _pass_on(self, result: Any, process: _Step, request: Any, response: Any) -> None:
         try:
             if hasattr(result, "__aiter__"):
                 async for output in result:

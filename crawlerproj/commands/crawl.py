@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import signal
+import sys
 from contextlib import suppress
 from types import FrameType
 
@@ -17,6 +18,7 @@ from crawlerproj.commands.help import describe, refuse
 from crawlerproj.config.options import parse_setting
 from crawlerproj.config.values import did_you_mean
 from crawlerproj.core.exits import SIGNAL_BASE, BadUse, Exit
+from crawlerproj.core.urls import mask_password
 from crawlerproj.extensions.closespider import CloseSpider
 from crawlerproj.logs import prepare_log_file
 from crawlerproj.outputs.atomic import discard_drafts
@@ -35,11 +37,13 @@ class Command(crawl.Command):
         parser.format_help = lambda: format_help() + describe(self.settings)  # type: ignore[method-assign]
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        _fill_closed_streams()
         settings = self.settings
         assert settings is not None
         if args == [UrlsSpider.name]:
             settings.set("LOG_LEVEL", "WARNING", "command")
         try:
+            opts.set = [_plainly_spelt(pair) for pair in opts.set]
             super().process_options(args, opts)
             _check_spider(args, settings)
             _check_logging(settings)
@@ -60,13 +64,31 @@ class Command(crawl.Command):
         self.exitcode = summary.code
 
 
+def _plainly_spelt(pair: str) -> str:
+    """Scrapy reads some settings before any component of ours, and knows no `yes` or `off`."""
+    name, equals, text = pair.partition("=")
+    value = parse_setting(name, text) if equals else None
+    return f"{name}={value}" if isinstance(value, bool) else pair
+
+
+def _fill_closed_streams() -> None:
+    """Or the next file to be opened would get the number of one, and be written to."""
+    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+        name = ("stdin", "stdout", "stderr")[number]
+        setattr(sys, name, os.fdopen(number, "w" if number else "r"))
+        os.set_inheritable(number, True)
+    os.close(number)
+
+
 def _check_spider(args: list[str], settings: Settings) -> None:
     """Before Scrapy logs its start-up, which would bury the message."""
     if len(args) != 1:
-        extra = f" {args[1]} is not understood; arguments go after -a." if args[1:] else ""
+        stray = mask_password("".join(args[1:2]))
+        extra = f" {stray} is not understood; arguments go after -a." if stray else ""
         raise BadUse(f"Name one spider: scrapy crawl urls -a file=urls.txt.{extra}")
     if args[0] != UrlsSpider.name and args[0] not in (names := get_spider_loader(settings).list()):
-        raise BadUse(f"There is no spider {args[0]}.{did_you_mean(args[0], names)}")
+        hint = did_you_mean(args[0], names)
+        raise BadUse(f"There is no spider {mask_password(args[0])}.{hint}")
 
 
 def _check_logging(settings: Settings) -> None:
@@ -85,7 +107,7 @@ def _catch_signals(crawler: Crawler, loop: asyncio.AbstractEventLoop) -> None:
             CloseSpider.of(crawler).stop("shutdown", number)
 
     def handle(number: int, frame: FrameType | None) -> None:
-        if caught and number == signal.SIGINT:
+        if number == signal.SIGINT and number in caught:
             discard_drafts()
             restore_cursor()
             os._exit(SIGNAL_BASE + number)

@@ -17,6 +17,7 @@ from crawlerproj.config.extract import parse_extract
 from crawlerproj.config.hosts import parse_hosts
 from crawlerproj.config.options import OPTIONS, check_name, parse_setting
 from crawlerproj.core.exits import BadUse
+from crawlerproj.core.urls import mask_password
 
 FOLDER = "spiders_config"
 
@@ -67,7 +68,7 @@ def _find(name: str) -> Path:
                 return path
     known = {path.stem for folder in folders for path in folder.glob("*.toml")}
     hint = values.did_you_mean(name, known)
-    raise BadUse(f"There is no job file {name}, as a path or in {FOLDER}/.{hint}")
+    raise BadUse(f"There is no job file {mask_password(name)}, as a path or in {FOLDER}/.{hint}")
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -113,18 +114,14 @@ def _check_shape(content: dict[str, Any], where: str) -> None:
 
 
 def _apply_settings(content: dict[str, Any], settings: Settings, folder: Path, where: str) -> None:
-    given = dict(content.get("settings", {}))
-    for name in given.keys() & OPTIONS.keys():
-        given[name] = parse_setting(name, given[name], where)
+    typed = content.get("settings", {})
+    given = {name: parse_setting(name, value, where) for name, value in typed.items()}
     for name in _PATH_SETTINGS:
         if given.get(name):
             given[name] = _beside(folder, str(given[name]))
     hosts = given.pop("DOWNLOAD_SLOTS", {}) | parse_hosts(content.get("hosts", {}), f"{where}hosts")
     feeds = _feeds(content.get("feeds", []), settings, where)
-    try:
-        feeds |= values.table(given.pop("FEEDS", {}))
-    except ValueError as expected:
-        raise BadUse(f"{where}FEEDS must be {expected}.") from None
+    feeds |= given.pop("FEEDS", None) or {}
     if feeds and not _is_typed(settings, "FEEDS"):
         given["FEEDS"] = {
             uri if _URI.match(uri) else _beside(folder, uri): options

@@ -1,5 +1,6 @@
 """Every setting that the crawler reads: its parser, its meaning and, if it is ours, its default."""
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -94,15 +95,30 @@ OPTIONS = {
 OWN_DEFAULTS = {name: o.default for name, o in OPTIONS.items() if o.default is not SCRAPYS}
 SCRAPY_NAMES = frozenset(name for name in dir(default_settings) if name.isupper())
 
-_SECRETIVE = {"DEFAULT_REQUEST_HEADERS", "DOWNLOAD_SLOTS"}  # their values are never repeated
+_SECRETIVE = {"DEFAULT_REQUEST_HEADERS", "DOWNLOAD_SLOTS", "FEEDS"}  # never repeated
 _COMPONENTS = ("ITEM_PIPELINES", "DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES", "EXTENSIONS")
 # Settings of users' own components are unknown to us too, so only a near miss is refused.
 _NEAR_MISS = 0.85
 
 
+def _like_its_default(name: str, value: Any) -> Any:
+    """For Scrapy's other settings, where a wrong value would end in a traceback."""
+    default = getattr(default_settings, name, None)
+    if name == "LOG_FORMAT":
+        try:
+            logging.Formatter(value)
+        except (ValueError, TypeError):
+            raise ValueError("a format such as %(levelname)s: %(message)s") from None
+    elif isinstance(default, bool):
+        return v.flag(value)
+    elif isinstance(default, dict) and not (value == "" or isinstance(value, Mapping)):
+        return v.table(value)
+    return value
+
+
 def parse_setting(name: str, value: Any, where: str = "") -> Any:
     try:
-        return OPTIONS[name].parse(value)
+        return OPTIONS[name].parse(value) if name in OPTIONS else _like_its_default(name, value)
     except ValueError as expected:
         shown = "" if name in _SECRETIVE else f", not {value!r}"
         raise BadUse(f"{where}{name} must be {expected}{shown}.") from None

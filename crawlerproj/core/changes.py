@@ -23,6 +23,14 @@ class Known(NamedTuple):
         return {**self._asdict(), "redirect_chain": chain}
 
 
+def first_hop(row: dict[str, Any]) -> dict[str, Any]:
+    """Its status and URL, as far as users' pipelines have left them."""
+    chain = row.get("redirect_chain")
+    if isinstance(chain, list) and chain and isinstance(chain[0], dict):
+        return chain[0]
+    return {"status": row.get("status"), "url": row.get("final_url")}
+
+
 def is_telling(row: dict[str, Any]) -> bool:
     """Whether the row says anything about the URL. A throttled one is about our pace."""
     return row.get("outcome") in ("ok", "failed") and row.get("error") != "throttled"
@@ -31,8 +39,7 @@ def is_telling(row: dict[str, Any]) -> bool:
 def remember(row: dict[str, Any], before: Known | None) -> Known | None:
     if not is_telling(row):
         return before
-    chain, status, target = row.get("redirect_chain"), row.get("status"), row.get("final_url")
-    first = chain[0]["status"] if chain else status
+    first, status, target = first_hop(row).get("status"), row.get("status"), row.get("final_url")
     failing_since = steady_since = row.get("checked_at")
     if before and before.failing_since:
         failing_since = before.failing_since

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from crawlerproj.core.changes import first_hop
 from crawlerproj.core.outcomes import Fault
 from crawlerproj.core.urls import Address, mask_password, parse_line, resolve, trim
 
@@ -19,16 +20,17 @@ def column_role(name: str) -> str:
 
 def judge(row: dict[str, Any], url: str, expect_status: str, expect_url: str) -> dict[str, Any]:
     """The columns to change. A redirect as expected to a page that fails is still a failure."""
-    chain = row.get("redirect_chain")
-    first = chain[0]["status"] if chain else row.get("status")
-    if row["outcome"] not in ("ok", "failed") or first is None:
+    first, has_moved = first_hop(row), bool(row.get("redirect_chain"))
+    is_skipped = row["outcome"] == "skipped"  # at a later hop, if it has a status
+    if row["outcome"] == "unfinished" or first.get("status") is None:
         return {}
     expect_status, expect_url = trim(expect_status), trim(expect_url)
-    if expect_status and (fault := _check_status(first, expect_status)):
+    if expect_status and (fault := _check_status(first["status"], expect_status)):
         return fault.columns
-    if expect_url and (fault := _check_url(url, row.get("final_url") or url, expect_url)):
+    final = str(row.get("final_url") or url)
+    if expect_url and not is_skipped and (fault := _check_url(url, final, expect_url)):
         return fault.columns
-    if expect_status and not chain and row.get("error") in ("http", "throttled"):
+    if expect_status and not has_moved and row.get("error") in ("http", "throttled"):
         return dict(_MET)
     return {}
 
@@ -50,7 +52,7 @@ def _check_url(url: str, final: str, expected: str) -> Fault | None:
     readings = []
     with suppress(ValueError):
         readings.append(resolve(url, expected).url)
-        if url.startswith("https:") and final.startswith("http:") and expected.startswith("/"):
+        if url.startswith("https:") and final.startswith("http:"):
             readings.append(resolve("http" + url.removeprefix("https"), expected).url)
     if isinstance(typed := parse_line(expected), Address):
         readings.append(typed.url)

@@ -30,6 +30,7 @@ class CloseSpider:
         self.on_stop: list[Callable[[], object]] = []
         self.on_closing: list[Callable[[], Awaitable[None]]] = []
         self.deadline = time.monotonic() + (settings["CLOSESPIDER_TIMEOUT"] or float("inf"))
+        self.urged_at = self.deadline  # when the run was, or will be, told to hurry
         self._limits = {
             name: settings.getint(f"CLOSESPIDER_{name.upper()}")
             for name in ("errorcount", "pagecount", "itemcount", "pagecount_no_item")
@@ -53,6 +54,8 @@ class CloseSpider:
         return extension
 
     def stop(self, reason: str, signal: int | None = None) -> None:
+        if reason != "finished":
+            self.urged_at = min(self.urged_at, time.monotonic())
         if self.reason:
             return
         self.reason, self.signal = reason, signal

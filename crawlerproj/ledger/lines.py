@@ -98,6 +98,10 @@ class Lines:
             for _, key, found_on in rows:
                 yield url_in(key), found_on
 
+    def forget(self, key: str) -> None:
+        query = "DELETE FROM results WHERE fetch = (SELECT id FROM fetches WHERE key = ?)"
+        self._db.execute(query, (key,))
+
     def trim(self) -> bool:
         """Removes some of what is left of a longer list. Says whether there was any."""
         removed = self._db.execute(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from crawlerproj.core.changes import compare, is_telling, remember
@@ -48,8 +49,9 @@ def _passed_through(state: State) -> list[str]:
 class Rows:
     """Reads the columns once: make a new one when they may have grown."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        state = ledger.state
+    def __init__(self, ledger: Ledger, is_stream: bool = False) -> None:
+        # In a stream, which columns pipelines have added depends on which rows came first.
+        state = replace(ledger.state, pipeline_columns=[]) if is_stream else ledger.state
         self._db, self._absent = ledger.db, ABSENT[state.stopped_by]
         self.columns = columns_of(state)
         self.dropped = 0

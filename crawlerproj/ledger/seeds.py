@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from crawlerproj.ledger.store import Ledger
 
+ANY_SITE = "*"  # a seed may redirect there, and take its scope along
+
 _WORKING_TABLES = (
     "CREATE TEMP TABLE scopes (scope PRIMARY KEY) WITHOUT ROWID",
     "CREATE TEMP TABLE logins (origin PRIMARY KEY, auth) WITHOUT ROWID",
@@ -20,7 +22,7 @@ class Seeds:
         for statement in _WORKING_TABLES:
             self._db.execute(statement)
         self._undecided = 0
-        self._has_aliases = False
+        self._has_aliases, self._is_patient = False, True
 
     def add_scopes(self, scopes: set[str]) -> None:
         self._db.executemany("INSERT OR IGNORE INTO scopes VALUES (?)", [(s,) for s in scopes])
@@ -55,17 +57,26 @@ class Seeds:
             self._db.execute("INSERT OR IGNORE INTO held VALUES (?, ?)", (site, page))
         return is_held
 
-    def decide(self, site: str, key: str) -> list[int]:
-        """Returns the pages that need wait no longer."""
+    def decide(self, site: str, key: str) -> None:
         query = "DELETE FROM undecided WHERE site = ? AND key = ?"
-        if not self._undecided or not self._db.execute(query, (site, key)).rowcount:
-            return []
-        self._undecided -= 1
-        if self._is_undecided(site):
-            return []
-        freed = self._db.execute("DELETE FROM held WHERE site = ? RETURNING page", (site,))
-        return [page for (page,) in freed]
+        if self._undecided and self._db.execute(query, (site, key)).rowcount:
+            self._undecided -= 1
+            if not self._is_undecided(site):
+                self._release("site = ?", site)
+
+    def stop_waiting(self) -> None:
+        self._is_patient = False
+        self._release("1")
+
+    def _release(self, condition: str, *values: str) -> None:
+        self._db.execute(
+            "INSERT OR IGNORE INTO unexpanded SELECT depth, id FROM held"
+            f" JOIN fetches ON id = page WHERE {condition}",
+            values,
+        )
+        self._db.execute(f"DELETE FROM held WHERE {condition}", values)
 
     def _is_undecided(self, site: str) -> bool:
         query = "SELECT 1 FROM undecided WHERE site = ?"
-        return bool(self._undecided and self._db.execute(query, (site,)).fetchone())
+        may_be = self._undecided and self._is_patient
+        return bool(may_be and self._db.execute(query, (site,)).fetchone())

@@ -1,6 +1,7 @@
 """Scrapy's exporters with a short cut for our rows, which are plain and complete dicts."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
@@ -9,10 +10,13 @@ from scrapy.exporters import (
     CsvItemExporter,
     JsonItemExporter,
     JsonLinesItemExporter,
+    XmlItemExporter,
 )
 
 from crawlerproj.items import Row
 from crawlerproj.outputs.escaping import FORMULA_STARTS, as_cell, defuse
+
+_NOT_XML = re.compile("[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\\ufffe\\uffff]")
 
 
 class _PlainRows(BaseItemExporter):
@@ -30,6 +34,32 @@ class JsonExporter(_PlainRows, JsonItemExporter): ...
 
 
 class JsonLinesExporter(_PlainRows, JsonLinesItemExporter): ...
+
+
+class XmlExporter(XmlItemExporter):
+    """XML has no escape for control characters, and takes few characters in a name."""
+
+    def export_item(self, item: Row) -> None:
+        super().export_item({name: _for_xml(value) for name, value in item.items()})
+
+    def get_serialized_fields(self, *args: Any, **kwargs: Any) -> Iterable[tuple[str, Any]]:
+        fields = super().get_serialized_fields(*args, **kwargs)
+        return [(_xml_name(name), value) for name, value in fields]
+
+
+def _xml_name(name: str) -> str:
+    name = re.sub(r"[^\w.-]", "_", name)
+    return name if name[:1].isalpha() else f"_{name}"
+
+
+def _for_xml(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_xml_name(name): _for_xml(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_for_xml, value))
+    if isinstance(value, str):
+        return _NOT_XML.sub("\ufffd", value)
+    return "" if value is None else value
 
 
 class CsvExporter(CsvItemExporter):

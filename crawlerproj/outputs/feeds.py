@@ -42,7 +42,9 @@ def feeds_from(crawler: Crawler, spider: Spider, output: StandardOutput) -> list
         given = {str(uri): table(options) for uri, options in table(settings["FEEDS"]).items()}
     except ValueError:
         raise BadUse('FEEDS must be a table such as {"out.csv": {"format": "csv"}}.') from None
-    has_other_output = any(settings[f"{name}_FILE"] for name in ("LINKS", "REPORT", "METRICS"))
+    has_other_output = any(
+        map(settings.get, ("LINKS_FILE", "REPORT_FILE", "METRICS_FILE", "JOBDIR"))
+    )
     if not given and not (has_other_output and log_level(settings) >= logging.ERROR):
         given = {_STDOUT: {"format": _LINES, "batch_item_count": 0}}
     return [Feed(crawler, spider, uri, options, output) for uri, options in given.items()]

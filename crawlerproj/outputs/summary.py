@@ -32,9 +32,8 @@ class Summary:
             )
             if count := tally.of(outcome):
                 lines.append(f"  {outcome:<10} {count:>{width},}  {causes}".rstrip())
-        if changes := [
-            f"{tally.changes[name]:,} {name}" for name in _CHANGES if tally.changes[name]
-        ]:
+        changes = [f"{tally.changes[name]:,} {name}" for name in _CHANGES if tally.changes[name]]
+        if changes and set(tally.changes) != {"new"}:  # all are new on a first run
             lines.append(f"Since the last run: {', '.join(changes)}.")
         if tally.dropped:
             lines.append(f"{tally.dropped:,} more dropped by a pipeline.")

@@ -3,10 +3,14 @@
 import logging
 import signal
 import sqlite3
+from pathlib import Path
+
+from scrapy.settings import BaseSettings
 
 from crawlerproj.core.exits import SIGNAL_BASE, Exit, RunError
 from crawlerproj.core.tally import Tally, reaches
 from crawlerproj.extensions.closespider import DEADLINE, ERROR_COUNT, CloseSpider
+from crawlerproj.outputs.summary import Summary
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +40,21 @@ def stop_verdict(stopper: CloseSpider, is_complete: bool) -> tuple[int, str] | N
         return None
     cause = reason.upper() if reason.startswith("closespider_") else reason
     return Exit.UNFINISHED, f"Stopped by {'the deadline' if reason == DEADLINE else cause}."
+
+
+def publish_metrics(settings: BaseSettings, summary: Summary) -> None:
+    """Of any run but one that was turned away by the lock: the file is its holder's."""
+    if not settings["METRICS_FILE"] or settings["DRY_RUN"] or summary.code == Exit.LOCKED:
+        return
+    from crawlerproj.outputs.metrics import write_metrics
+
+    path = Path(settings["METRICS_FILE"])
+    try:
+        write_metrics(path, summary)
+    except OSError as error:
+        if summary.code != Exit.BAD_USE:
+            summary.code = Exit.BROKEN
+            summary.reason = f"{path} could not be written: {error.strerror}."
 
 
 def verdict(

@@ -15,6 +15,7 @@ from crawlerproj.core.urls import Address, split
 from crawlerproj.ledger.keys import is_url, url_in
 from crawlerproj.ledger.lines import Line
 from crawlerproj.ledger.links import Graph, Page, Target
+from crawlerproj.ledger.seeds import ANY_SITE
 from crawlerproj.run.intake import Candidate, Intake
 
 _MALFORMED = Fault("invalid_url", "The link is malformed.")
@@ -55,7 +56,8 @@ class Follower:
             self._widen_scope(seed, split(page.final_url))
         if page.key != page.url:
             self._seeds.add_alias(page.url, page.id)
-        self._graph.mark_unexpanded(self._seeds.decide(site_of(seed), page.key))
+        self._seeds.decide(site_of(seed), page.key)
+        self._seeds.decide(ANY_SITE, page.key)
 
     def _widen_scope(self, seed: Address, final: Address) -> None:
         follow = self._arguments.follow
@@ -91,6 +93,8 @@ class Follower:
             self._graph.repoint(page.id, target.id, seed)
             return None
         is_covered = self._covers(address)
+        if not is_covered and self._seeds.hold(ANY_SITE, page.id):
+            return None
         is_within = is_covered and arguments.follow != "none"
         if not (is_within or arguments.external == "check" or (is_covered and target.is_asset)):
             return None

@@ -19,7 +19,7 @@ from crawlerproj.ledger.links import Graph
 from crawlerproj.ledger.outbox import Outbox
 from crawlerproj.ledger.reserve import Reserve
 from crawlerproj.ledger.results import Stage, to_json
-from crawlerproj.ledger.seeds import Seeds
+from crawlerproj.ledger.seeds import ANY_SITE, Seeds
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.scheduler import Scheduler
@@ -158,6 +158,8 @@ class Intake:
                 scopes.add(seed_scope(follow, seed))
             if not has_known_scope or line.key != seed.url:
                 undecided.append((site_of(seed), line.key))
+            if follow != "none":
+                undecided.append((ANY_SITE, line.key))
         seeds.add_scopes(scopes)
         seeds.add_undecided(undecided)
 

@@ -38,5 +38,5 @@ def apply_profile(settings: BaseSettings) -> None:
 
 def use_our_exporters(settings: BaseSettings) -> None:
     exporters = dict.fromkeys(("jsonlines", "jsonl", "jl"), f"{_EXPORTERS}.JsonLinesExporter")
-    exporters |= {"json": f"{_EXPORTERS}.JsonExporter", "csv": f"{_EXPORTERS}.CsvExporter"}
+    exporters |= {name: f"{_EXPORTERS}.{name.title()}Exporter" for name in ("json", "csv", "xml")}
     settings["FEED_EXPORTERS_BASE"].update(exporters, "addon")

@@ -26,7 +26,7 @@ from crawlerproj.items import (
     failed_visit,
 )
 from crawlerproj.ledger.lines import Lines
-from crawlerproj.ledger.links import Graph
+from crawlerproj.ledger.links import Graph, broken_links
 from crawlerproj.ledger.outbox import Outbox
 from crawlerproj.ledger.results import Stage
 from crawlerproj.ledger.rows import Rows
@@ -109,6 +109,8 @@ class Session:
 
     def take_sitemap(self, sitemap: FetchedSitemap) -> None:
         cast(SitemapSource, self._source).take(sitemap)
+        if sitemap.fault and sitemap.fault.columns["outcome"] == "failed":
+            self._stopper.count("errorcount")
         self._alarm.set()
 
     def leave(self, trip: Trip) -> None:
@@ -160,8 +162,6 @@ class Session:
             self._source.close()
             self._ledger.close()
         summary.seconds = time.monotonic() - self._started
-        if self._settings["METRICS_FILE"] and not self._settings["DRY_RUN"]:
-            self._write_metrics(summary)
         return summary
 
     async def _prime(self) -> None:
@@ -250,6 +250,8 @@ class Session:
         source, stopped_at = self._source, time.monotonic()
         if isinstance(source, SitemapSource):
             source.stop()
+        if self._graph:
+            self._graph.seeds.stop_waiting()
         read_before = source.count
         while self._work(time.monotonic() + _COMMIT_INTERVAL) or not self._is_seeded:
             self._ledger.commit()
@@ -257,7 +259,8 @@ class Session:
             if source.may_block and not source.is_done and time.monotonic() - stopped_at > allowed:
                 break
             await asyncio.sleep(0.001)
-        while not self._is_seeded and self._lines.trim():
+        # A resumed run keeps the lines that its pipe has yet to give again.
+        while not self._is_seeded and not self._ledger.resumed and self._lines.trim():
             pass
         stopped_by = {DEADLINE: "deadline", "finished": "finished"}.get(self._stopper.reason or "")
         is_dry = self._settings["DRY_RUN"]
@@ -285,27 +288,21 @@ class Session:
         if summary.is_complete and not publisher.errors:
             ledger.state.finished = True
             ledger.commit()
-            ledger.forget_the_absent()
+            if self._source.is_whole:
+                ledger.forget_the_absent()
 
     def _notes(self) -> list[str]:
         notes = []
         if not self._is_seeded:
             notes.append("The list had not ended; lines that were still to come have no row.")
         if self._intake.resumed:
-            notes.append(f"{self._intake.resumed:,} URLs had their answer before the resume.")
+            notes.append(f"URLs answered before the resume: {self._intake.resumed:,}.")
         for limit, count in (self._graph.trapped() if self._graph else {}).items():
-            notes.append(f"{count:,} links were not followed: they look like a trap ({limit}).")
+            notes.append(f"Links not followed, as they look like a trap ({limit}): {count:,}.")
+        if self._spider.arguments.anchors:
+            missing = sum(link.error == "missing_anchor" for link in broken_links(self._ledger))
+            notes += [f"Links to a missing anchor: {missing:,}."] * bool(missing)
         return notes
-
-    def _write_metrics(self, summary: Summary) -> None:
-        from crawlerproj.outputs.metrics import write_metrics
-
-        errors = self._publisher.errors
-        errors.clear()
-        with self._publisher.writing("METRICS_FILE") as path:
-            write_metrics(path, summary)
-        if errors:
-            summary.code, summary.reason = explain(errors[0])
 
 
 def _columns(arguments: Arguments, compares: bool) -> list[str]:

@@ -29,6 +29,7 @@ _IN_FLIGHT = 2  # each may be 50 MiB
 class SitemapSource:
     listing = None
     may_block = False
+    is_whole = True
 
     def __init__(
         self, arguments: Arguments, intake: Intake, lines: Lines, scheduler: Scheduler | None
@@ -38,7 +39,7 @@ class SitemapSource:
         self._unsent: deque[Trip] = deque()
         self._fetched: deque[tuple[FetchedSitemap, Iterator[Location]]] = deque()
         self._out = 0
-        self._earlier = lines.earlier_seeds()
+        self._lines, self._earlier = lines, lines.earlier_seeds()
         self._is_stopped = self._has_gaps = False
         self.count = 0
         root = intake.candidate(Entry(None, arguments.sitemap or ""))
@@ -79,6 +80,8 @@ class SitemapSource:
             self._fetched.popleft()
             if self.is_done and not self.count:
                 self._give_row(sitemap.trip, Fault("protocol", "The sitemap lists no URLs."))
+            elif not fault:  # so that its next failure is a new one
+                self._lines.forget(_key(sitemap.trip))
         return True
 
     def stop(self) -> None:
@@ -143,9 +146,13 @@ class SitemapSource:
             self._unsent.append(trip)
 
     def _give_row(self, trip: Trip, fault: Fault) -> None:
-        """Under a key of its own: the same URL may also be listed as a page."""
+        """In every shard, since each reads the sitemaps for itself."""
         self.count, self._has_gaps = self.count + 1, True
-        if self._arguments.shard and self._arguments.shard.number:
-            return
-        line = Line(key_of_text(f"sitemap {trip.first_url}"), None, trip.first_url)
+        self.is_whole = False
+        line = Line(_key(trip), None, trip.first_url)
         self._intake.admit([Candidate(line, fault, item=new_item(trip, fault))])
+
+
+def _key(trip: Trip) -> str:
+    """A key of its own: the same URL may also be listed as a page."""
+    return key_of_text(f"sitemap {trip.first_url}")

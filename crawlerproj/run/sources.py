@@ -17,6 +17,8 @@ _MOST_CHARACTERS = 4 << 20  # in the entries that wait in memory
 class ListSource:
     """Reads on a thread, since a pipe may block for any length of time."""
 
+    is_whole = True
+
     def __init__(self, arguments: Arguments, intake: Intake, queue_size: int) -> None:
         self._arguments, self._intake = arguments, intake
         self._batch_size = min(queue_size, 500)

@@ -38,7 +38,7 @@ class Streamer:
 
     async def finish(self) -> None:
         """Sends what is left, then the rows that never settled."""
-        unsettled = Rows(self._ledger).unsettled()
+        unsettled = self._rows().unsettled()
         await self._wait()
         while self._outbox.size and not self.error:
             self._writing = self._send(self._take())
@@ -50,8 +50,11 @@ class Streamer:
             if not rows:
                 break
 
+    def _rows(self) -> Rows:
+        return Rows(self._ledger, is_stream=True)
+
     def _take(self) -> list[Row]:
-        rows = list(Rows(self._ledger).of_lines(self._outbox.take(_AT_ONCE)))
+        rows = list(self._rows().of_lines(self._outbox.take(_AT_ONCE)))
         if "inlinks" in self._ledger.state.columns:  # not known until the crawl ends
             for row in rows:
                 row["inlinks"] = None
@@ -60,9 +63,7 @@ class Streamer:
     def _send(self, rows: Iterable[Row], is_last: bool = False) -> asyncio.Future[None]:
         if not self._has_begun:
             self._has_begun = True
-            # Which columns pipelines have added by now depends on which rows came first.
-            added = self._ledger.state.pipeline_columns
-            self._feed.begin([name for name in Rows(self._ledger).columns if name not in added])
+            self._feed.begin(self._rows().columns)
         for row in rows:
             self._feed.write(row)
         if is_last:

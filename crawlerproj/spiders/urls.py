@@ -15,7 +15,7 @@ from crawlerproj.ledger.results import Stage
 from crawlerproj.logs import hide_in_logs, prepare_log_file
 from crawlerproj.outputs.console import Console
 from crawlerproj.outputs.summary import Summary
-from crawlerproj.run.ending import explain
+from crawlerproj.run.ending import explain, publish_metrics
 from crawlerproj.run.profile import apply_profile
 from crawlerproj.run.session import Session
 from crawlerproj.run.visitor import Visitor
@@ -81,6 +81,8 @@ class UrlsSpider(Visitor):
             self.summary = await self._session.finish()
         elif self.stopper.error:
             self.summary = Summary(*explain(self.stopper.error))
+        if self.summary:
+            publish_metrics(self.settings, self.summary)
 
     @property
     def session(self) -> Session:

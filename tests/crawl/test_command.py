@@ -67,6 +67,8 @@ async def test_the_list_is_never_overwritten(crawl, tmp_path):
         (["-a", "file=/dev/null"], "/dev/null"),
         (["-a", "file"], "NAME=VALUE"),
         (["urls.txt"], "arguments go after -a"),
+        (["-s", "ITEM_PIPELINES=my.Pipeline"], "ITEM_PIPELINES must be a table"),
+        (["-s", "COOKIES_ENABLED=maybe"], "COOKIES_ENABLED must be 1 or 0"),
         ([], "Say what to crawl"),
     ],
 )
@@ -76,6 +78,12 @@ def test_bad_use_is_one_line_and_the_old_output_stays(launch, tmp_path, flags, m
     run = launch(None, *flags, out=out).wait()
     assert (run.code, out.read_text(), run.stdout) == (2, "old", "")
     assert message in run.stderr and run.stderr.count("\n") == 1
+
+
+def test_it_runs_with_its_standard_streams_closed(serve, launch):
+    closed = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "-", SCRAPY, "crawl", "urls"]
+    run = launch([serve().url()], command=closed, COOKIES_ENABLED="off").wait()
+    assert (run.code, run.column("outcome")) == (0, ["ok"])
 
 
 def test_a_misspelt_spider_is_one_line_too(launch):

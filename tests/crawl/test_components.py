@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from dataclasses import dataclass
 
+import pytest
 from itemadapter import ItemAdapter
 from pydispatch import dispatcher
 from scrapy import Request, signals
@@ -61,6 +62,31 @@ async def test_a_pipeline_that_breaks_costs_no_row_and_is_exit_1(serve, crawl):
     run = await crawl([web.url("/status/404"), web.url()], ITEM_PIPELINES={Fragile: 1})
     assert (run.column("error", "status"), run.code) == ([("internal", 404), (None, 200)], 1)
     assert "ZeroDivisionError" in run.rows[0]["detail"]
+
+
+async def test_a_pipeline_may_reshape_any_column_of_a_job(serve, crawl, tmp_path):
+    class Reshaper:
+        def process_item(self, item):
+            return {
+                "redirect_chain": [hop["url"] for hop in item["redirect_chain"]],
+                "final_url": 1,
+            }
+
+    url = serve().url("/hops/1")
+    for change in ("new", "same"):
+        run = await crawl([url], ITEM_PIPELINES={Reshaper: 1}, JOBDIR=tmp_path / "job")
+        assert run.column("outcome", "redirect_chain", "change") == [("ok", [url], change)]
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+async def test_a_pipeline_that_cannot_close_costs_no_row(serve, crawl, monkeypatch, hangs):
+    class Saver:
+        async def close_spider(self):
+            await asyncio.Event().wait() if hangs else 1 / 0
+
+    monkeypatch.setattr("crawlerproj.pipelines.HOOK_PATIENCE", 0.1)
+    run = await crawl([serve().url()], ITEM_PIPELINES={Saver: 1}, CLOSESPIDER_TIMEOUT=0.5)
+    assert (run.column("outcome"), run.code) == (["ok"], 1) and "close_spider" in run.reason
 
 
 async def test_a_slow_pipeline_holds_the_fetching_back(serve, crawl):

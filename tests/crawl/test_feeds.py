@@ -67,6 +67,27 @@ async def test_scrapys_feed_options_work(serve, crawl, tmp_path):
     assert list(json.loads(first).items()) == [("status", 200), ("url", urls[0])]
 
 
+async def test_xml_is_well_formed_whatever_the_list_holds(crawl, tmp_path):
+    path = tmp_path / "list.csv"
+    path.write_text("url,2nd note\nhttp://127.0.0.1/,a\x07b\n")
+    run = await crawl(path, out="out.xml", DRY_RUN=1)
+    assert ElementTree.parse(run.out).findtext("item/_2nd_note") == "a\ufffdb"
+
+
+async def test_a_stream_keeps_an_input_column_that_a_pipeline_also_sets(
+    serve, crawl, tmp_path, capfd
+):
+    class Owner:
+        def process_item(self, item):
+            return item | {"owner": "pipeline"}
+
+    path = tmp_path / "list.csv"
+    path.write_text(f"url,owner\nN/A,ann\n{serve().url('/wait/0.2')},bob\n")
+    await crawl(path, ITEM_PIPELINES={Owner: 1}, **feed("stdout:", format="csv"))
+    rows = csv.DictReader(capfd.readouterr().out.splitlines())
+    assert [row["owner"] for row in rows] == ["ann", "bob"]
+
+
 async def test_a_feed_that_fails_stays_as_it_was_and_the_others_are_written(serve, crawl, tmp_path):
     web = serve(lambda _: page("<title>☃</title>"))
     folder = tmp_path / "feeds"

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
 from random import Random
@@ -69,6 +70,16 @@ async def test_a_list_that_cannot_be_read_costs_no_progress(web, crawl, job):
     assert (await crawl(job / "missing.txt", JOBDIR=job)).code == 2
     await crawl(urls, JOBDIR=job)
     assert web.paths == ["/late"]
+
+
+def test_a_resumed_run_whose_pipe_stays_silent_keeps_its_rows(web, launch, job):
+    options = {"file": "-", "JOBDIR": job, "popen": {"stdin": subprocess.PIPE}}
+    for lines in (f"{web.url('/a')}\n{web.url('/late')}\n", ""):
+        run = launch(CLOSESPIDER_TIMEOUT=1.5, **options)
+        with run.process.stdin as pipe:
+            pipe.write(lines.encode())
+            pipe.flush()
+            assert run.wait().column("error") == [None, "deadline"]
 
 
 def test_kills_at_random_moments_lose_nothing(serve, launch, job, tmp_path):

@@ -73,6 +73,32 @@ async def test_a_change_follows_the_lines_expectation(serve, night, tmp_path):
     assert run.rows[0]["detail"] == "Expected status 301, got 302."
 
 
+async def test_expectations_of_lines_that_fall_back_or_lead_to_a_barred_page(
+    serve, crawl, tmp_path
+):
+    web = serve({"/old": redirect("/new", 301), "/new": page(), "/in": redirect("/logout", 301)})
+    path, bare = tmp_path / "map.csv", web.url("").removeprefix("http://")
+    lines = [f"{bare}/old,301,new", f"{bare}/in,302,", f"{bare}/in,301,/elsewhere"]
+    path.write_text("\n".join(["url,expect_status,expect_url", *lines]))
+    run = await crawl(path, exclude="logout")
+    assert run.column("error") == [None, "unexpected_status", "excluded"]
+
+
+async def test_a_sitemap_that_breaks_again_is_a_new_failure(serve, night):
+    web, codes = serve(), []
+    for status in (404, 200, 404, 404, 404, 200):
+        web.site = {"/map": page(web.url("/gone"), status)}
+        codes.append((await night(sitemap=web.url("/map"))).code)
+    assert codes == [3, 3, 3, 0, 0, 0]
+
+
+async def test_metrics_tell_of_a_run_that_could_not_begin(night, tmp_path):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job" / "ledger.sqlite").write_text("damaged")
+    await night(["http://127.0.0.1/"], METRICS_FILE=tmp_path / "a.prom")
+    assert 'exit_code{crawl="a"} 2' in (tmp_path / "a.prom").read_text()
+
+
 @pytest.fixture
 def versioned(serve):
     def site(seen):

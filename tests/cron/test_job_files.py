@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from crawlerproj.core.exits import BadUse
+from crawlerproj.logs import hide
 from tests.support.crawling import ROOT, read_rows
 from tests.support.web import links, most_at_once, page, redirect
 
@@ -35,6 +36,8 @@ def job(tmp_path):
         ("[hosts.'a.test']\nconcurency = 1", "Did you mean concurrency"),
         ("[hosts.a.test]\nrate = 1", "Put the host name in quotes"),
         ("[hosts.'https://a.test']\nrate = 1", "must be one host name"),
+        ("[settings]\nITEM_PIPELINES = ['a.B']", "ITEM_PIPELINES must be a table"),
+        ("[settings]\nLOG_FORMAT = '%(x'", "LOG_FORMAT must be"),
         ("feeds = ['out.doc']", "feeds"),
         ("url = '${NOT_SET_ANYWHERE}'", "NOT_SET_ANYWHERE is not set"),
         ("file = urls.txt", "not valid TOML.*line 1"),
@@ -71,6 +74,10 @@ def test_a_hosts_limits_and_secret_are_its_own(serve, launch, job, monkeypatch):
         (1, None),
     }
     assert most_at_once(web.on(0)) == 1 and "s3cret" not in run.stderr
+
+
+def test_a_secret_is_hidden_when_a_url_has_encoded_it():
+    assert hide("GET /?key=a%20b%C3%A9c!", ["a béc"]) == "GET /?key=***!"
 
 
 @pytest.fixture

@@ -82,6 +82,27 @@ async def test_a_seed_that_answers_late_still_has_its_whole_scope(serve, crawl):
     assert run.column("url")[2:] == [web.url("/docs/x", 1), web.url("/docs/deep", 1)]
 
 
+@pytest.mark.parametrize("external", ["skip", "check"])
+async def test_a_link_into_a_scope_that_a_redirect_adds_later(serve, crawl, external):
+    def site(seen):
+        if seen.host == 1:
+            return after(0.2, redirect(web.url("/", 2)))
+        if seen.host == 0:
+            return links(web.url("/deep", 2))
+        return links("/deeper") if seen.path == "/deep" else page()
+
+    web = serve(site, hosts=3)
+    run = await crawl([web.url("/", 0), web.url("/", 1)], follow="site", external=external)
+    assert {web.url("/deep", 2), web.url("/deeper", 2)} <= set(run.column("url"))
+
+
+async def test_links_that_wait_for_a_seed_get_their_rows_at_a_stop(serve, crawl):
+    web = serve(lambda seen: never() if seen.host else links(web.url("/out", 2)), hosts=2)
+    options = {"follow": "site", "external": "check", "CLOSESPIDER_TIMEOUT": 0.4}
+    run = await crawl([web.url("/", 0), web.url("/", 1)], **options)
+    assert run.column("url", "error")[2:] == [(web.url("/out", 2), "deadline")]
+
+
 async def test_assets_of_listed_pages(serve, crawl):
     body = f'<img srcset="s.png 1x,l,1.png 2x{"," * 5000}"><img src=x><a href=x></a><a href=other>'
     web = serve({"/": page(body)})
@@ -152,7 +173,8 @@ async def test_the_fix_list_has_each_page_and_broken_target_once(serve, crawl, t
     home += '<a href="b#there"></a><a href="b#absent">B</a>'
     other = '<h2 id=there></h2><a href=/gone>Gone</a><a href="#top"></a><img src=lost.png alt=Logo>'
     web, path = serve({"/": page(home), "/b": page(other)}), tmp_path / "links.csv"
-    await crawl([web.url()], follow="site", assets=1, anchors=1, LINKS_FILE=path)
+    run = await crawl([web.url()], follow="site", assets=1, anchors=1, LINKS_FILE=path)
+    assert run.summary.notes == ["Links to a missing anchor: 1."]
     assert [tuple(row.values()) for row in read_rows(path)] == [
         (web.url("/"), web.url("/gone"), "'=Old", "2", "404", "http"),
         (web.url("/b"), web.url("/gone"), "Gone", "1", "404", "http"),

@@ -118,10 +118,30 @@ async def test_the_deadline_ends_callbacks_that_never_return(serve, run):
         async def wait(self, response):
             await asyncio.Event().wait()
 
-    web = serve()
+    web, tasks = serve(), asyncio.all_tasks()
     spider = await run([Request(web.url())], Stuck, CLOSESPIDER_TIMEOUT=0.3)
+    await asyncio.sleep(0.05)
+    assert asyncio.all_tasks() <= tasks
     assert spider.crawler.stats.get_value("finish_reason") == "closespider_timeout"
     assert web.paths == ["/", "/next"]
+
+
+async def test_items_of_one_callback_pass_the_pipelines_side_by_side(serve, run):
+    class Prolific(Recording):
+        def parse(self, response):
+            yield from [{}] * 3
+            raise ValueError("after three items")
+
+    class Meeting:
+        barrier = asyncio.Barrier(3)
+
+        async def process_item(self, item):
+            await self.barrier.wait()
+            return item
+
+    spider = await run([Request(serve().url())], Prolific, ITEM_PIPELINES={Meeting: 1})
+    stats = spider.crawler.stats.get_stats()
+    assert (stats["item_scraped_count"], stats["spider_exceptions/ValueError"]) == (3, 1)
 
 
 async def test_a_callback_may_close_the_spider(serve, run):
