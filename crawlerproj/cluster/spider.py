@@ -1,7 +1,6 @@
 """The spider of a child process. It fetches what it is dealt, and leaves the rest to the driver."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
@@ -17,6 +16,7 @@ from crawlerproj.cluster.parent import Parent
 from crawlerproj.core.trip import Trip
 from crawlerproj.core.urls import split
 from crawlerproj.downloader import downloader_of
+from crawlerproj.garbage import calm_the_collector
 from crawlerproj.items import FetchedSitemap, Row, Visit, current_visit
 from crawlerproj.ledger.results import Stage
 from crawlerproj.logs import hide_in_logs, log_level
@@ -108,7 +108,7 @@ class ChildSpider(Visitor):
         gate = downloader_of(self.crawler).gate
         logging.root.handlers = [_Relay(log_level(self.settings), lambda: self._harvest)]
         watch = BottleneckWatch(_Notices(lambda: self._harvest))
-        gc.freeze()
+        calm_the_collector()
         order = await asyncio.to_thread(self.parent.ask, Harvest())
         gate.reset(gate.frontier.limits, order.now)
         self._now = gate.now

@@ -94,7 +94,7 @@ class Outline:
         if self._label is not None and len(self._label) < 50:
             self._label.append(text)
         if self._visible < _SHELL_TEXT:
-            self._visible += len("".join(text.split()))
+            self._visible += len("".join(text.lstrip()[:10_000].split()))
 
     def close(self) -> "Outline":
         return self

@@ -1,7 +1,6 @@
 """One process's share of a run: open the ledger, seed it, keep it committed, publish it."""
 
 import asyncio
-import gc
 import sqlite3
 import time
 from contextlib import suppress
@@ -16,6 +15,7 @@ from crawlerproj.core.outcomes import CANCELLED
 from crawlerproj.core.trip import Trip
 from crawlerproj.downloader import downloader_of
 from crawlerproj.extensions.closespider import DEADLINE
+from crawlerproj.garbage import calm_the_collector
 from crawlerproj.items import (
     CHANGE_COLUMNS,
     ITEM_COLUMNS,
@@ -176,7 +176,7 @@ class Session:
             self._console.notice(f"Read {source.listing.name} as {source.listing.description}.")
         if self._ledger.resumed:
             self._console.notice(f"Resuming the unfinished run in {self._settings['JOBDIR']}.")
-        gc.freeze()  # what start-up made is never garbage, so need not be looked through
+        calm_the_collector()
         wake_engine(self._crawler)
 
     def _work(self, until: float) -> bool:

@@ -15,6 +15,7 @@ from crawlerproj.core.trip import META_KEY, Trip
 from crawlerproj.download.errors import fault_of, ignored_fault
 from crawlerproj.downloader import Stopped, downloader_of
 from crawlerproj.extensions.closespider import CloseSpider
+from crawlerproj.garbage import Sweeper
 from crawlerproj.inputs import sitemaps
 from crawlerproj.items import FetchedSitemap, Row, Visit, current_visit, failed_visit
 from crawlerproj.ledger.results import Stage
@@ -33,6 +34,7 @@ class Visitor(Spider):
         """Call once the engine exists."""
         self.stopper = CloseSpider.of(self.crawler)
         skip_unheard_signals(self.crawler)
+        self._sweeper = Sweeper()
         self._inspector = Inspector(self.arguments, self.settings)
         self._meta: dict[str, Any] = {"verbatim_url": True}
         if "cert_expires" in self.arguments.fields:
@@ -85,6 +87,7 @@ class Visitor(Spider):
 
     def parse(self, response: Response) -> Row | None:
         trip: Trip = response.meta[META_KEY]
+        self._sweeper.count(len(response.body))
         if trip.purpose == "sitemap":
             self._take_sitemap(trip, response)
             return None

@@ -1,6 +1,7 @@
 """Users' own pipelines, middlewares and signal handlers, under the `urls` spider."""
 
 import asyncio
+import weakref
 from collections import Counter
 from dataclasses import dataclass
 
@@ -87,6 +88,26 @@ async def test_a_pipeline_that_cannot_close_costs_no_row(serve, crawl, monkeypat
     monkeypatch.setattr("crawlerproj.pipelines.HOOK_PATIENCE", 0.1)
     run = await crawl([serve().url()], ITEM_PIPELINES={Saver: 1}, CLOSESPIDER_TIMEOUT=0.5)
     assert (run.column("outcome"), run.code) == (["ok"], 1) and "close_spider" in run.reason
+
+
+async def test_the_bodies_of_dropped_items_are_let_go(serve, crawl):
+    bodies, held = [], []
+
+    class Dropper:
+        def process_item(self, item):
+            held.append(sum(body() is not None for body in bodies))
+            raise DropItem("all of them")
+
+    def note(response):
+        bodies.append(weakref.ref(response))
+
+    def connect(crawler):
+        crawler.signals.connect(note, signals.response_received)
+
+    web = serve(lambda _: page(bytes(5_000_000)))
+    urls = [web.url(f"/{i}") for i in range(25)]
+    await crawl(urls, ITEM_PIPELINES={Dropper: 1}, before=connect, CONCURRENT_REQUESTS=1)
+    assert len(held) == 25 and max(held) < 10
 
 
 async def test_a_slow_pipeline_holds_the_fetching_back(serve, crawl):
