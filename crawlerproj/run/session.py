@@ -48,7 +48,7 @@ from crawlerproj.scrapy_internals import is_engine_busy, wake_engine
 
 _COMMIT_INTERVAL = 0.05
 _HEARTBEAT = 5  # RESUME_MAX_AGE counts from the last commit
-_HEAD_START = 0.5  # reading before fetching, so that the schedule sees most lists whole
+_HEAD_START = 0.25  # reading before fetching, so that the schedule sees most lists whole
 _SLICE, _BREATH = 0.008, 0.004  # reading takes turns with fetching
 _PIPE_PATIENCE, _PIPE_RATE = 0.3, 10_000  # after a stop, a pipe is read while it keeps this pace
 
