@@ -60,7 +60,7 @@ class Gate:
         self.frontier.finish(trip, answer, self.now())
 
     async def turn(self, trip: Trip) -> None:
-        """Waits until a request that bypassed the scheduler may start.
+        """Waits until a request that is not in the frontier's queues may start.
 
         It polls, because the engine may be waiting for this very request and asking for no other.
         """

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from crawlerproj.ledger.lines import Lines
+from crawlerproj.ledger.sqlite import take_first
 from crawlerproj.ledger.store import Ledger
 
 
@@ -30,9 +31,6 @@ class Outbox:
         self.size += max(added.rowcount, 0)
 
     def take(self, count: int) -> list[int]:
-        query = "SELECT rowid, line FROM outbox ORDER BY rowid LIMIT ?"
-        rows = self._db.execute(query, (count,)).fetchall()
-        if rows:
-            self._db.execute("DELETE FROM outbox WHERE rowid <= ?", rows[-1][:1])
+        rows = take_first(self._db, "outbox", count)
         self.size -= len(rows)
-        return [line for _, line in rows]
+        return [line for (line,) in rows]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from crawlerproj.core.backlog import Queued
+from crawlerproj.ledger.sqlite import take_first
 from crawlerproj.ledger.store import Ledger
 
 
@@ -18,9 +19,6 @@ class Reserve:
         self.size += len(entries)
 
     def take(self, count: int) -> list[Queued]:
-        query = "SELECT rowid, * FROM reserve ORDER BY rowid LIMIT ?"
-        rows = self._db.execute(query, (count,)).fetchall()
-        if rows:
-            self._db.execute("DELETE FROM reserve WHERE rowid <= ?", rows[-1][:1])
+        rows = take_first(self._db, "reserve", count)
         self.size -= len(rows)
-        return [Queued(*row[1:]) for row in rows]
+        return [Queued(*row) for row in rows]

@@ -25,3 +25,11 @@ def select_in(db: sqlite3.Connection, query: str, values: Sequence[Any]) -> Iter
         # Padding keeps the number of distinct statements, each prepared and cached, small.
         chunk += chunk[-1:] * (-len(chunk) % 30)
         yield from db.execute(query.format(",".join("?" * len(chunk))), chunk).fetchall()
+
+
+def take_first(db: sqlite3.Connection, table: str, count: int) -> list[tuple[Any, ...]]:
+    """Removes and returns the oldest rows of a table that is used as a queue."""
+    rows = db.execute(f"SELECT rowid, * FROM {table} ORDER BY rowid LIMIT ?", (count,)).fetchall()
+    if rows:
+        db.execute(f"DELETE FROM {table} WHERE rowid <= ?", rows[-1][:1])
+    return [row[1:] for row in rows]

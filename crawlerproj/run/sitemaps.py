@@ -47,7 +47,7 @@ class SitemapSource:
         if scheduler is None:
             intake.admit([root])
         else:
-            self._want(root, None, False)
+            self._want(root, None)
 
     @property
     def is_done(self) -> bool:
@@ -104,7 +104,7 @@ class SitemapSource:
         for text, is_sitemap in locations:
             candidate = self._candidate(text, parent.first_url, sitemap.is_public)
             if is_sitemap and isinstance(candidate.target, Address):
-                self._want(candidate, parent, sitemap.is_public)
+                self._want(candidate, parent)
             else:
                 pages.append(candidate)
         self.count += len(pages)
@@ -130,13 +130,13 @@ class SitemapSource:
             target = target._replace(auth=root.auth)
         return candidate._replace(target=target, from_public=from_public)
 
-    def _want(self, candidate: Candidate, parent: Trip | None, from_public: bool) -> None:
+    def _want(self, candidate: Candidate, parent: Trip | None) -> None:
         assert isinstance(candidate.target, Address)
         digest = blake2b(candidate.target.url.encode(), digest_size=12).digest()
         if digest in self._seen:
             return
         nesting = parent.nesting + 1 if parent else 0
-        trip = Trip.to(candidate.target, purpose="sitemap", from_public=from_public)
+        trip = Trip.to(candidate.target, purpose="sitemap", from_public=candidate.from_public)
         trip.nesting, trip.rank = nesting, -1
         if nesting > MAX_NESTING or len(self._seen) >= MAX_SITEMAPS:
             detail = f"Over the limit of {MAX_NESTING} nested or {MAX_SITEMAPS} sitemaps."
