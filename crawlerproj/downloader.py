@@ -184,10 +184,11 @@ class Downloader:
             if not fetch.target.is_direct:
                 self.aborted.append(fetch)
             raise Stopped from None
-        except NotSent as error:
-            if isinstance(fetch, OrdinaryFetch):
+        except FetchError as error:
+            if isinstance(error, NotSent) and isinstance(fetch, OrdinaryFetch):
                 fetch.log_refusal(error.fault)
-            raise
+            # Scrapy's frames hold the error, and such cycles would pile up on a list of dead hosts.
+            raise error.with_traceback(None) from None
         finally:
             del self._tasks[fetch]
             self._aborting.discard(fetch)
@@ -223,10 +224,6 @@ class Downloader:
             self._shutdown.fail(error)
             await asyncio.sleep(0)  # the stop cancels this task too
             raise Stopped from None
-        except NotSent as error:
-            if isinstance(fetch, OrdinaryFetch):
-                fetch.log_refusal(error.fault)
-            raise
         except Exception as error:
             await self._note_failure(fetch, error, started)
             raise
@@ -260,7 +257,7 @@ class Downloader:
 
     async def _note_failure(self, fetch: Fetch, error: Exception, started: float) -> None:
         fault = fault_of(error)
-        if isinstance(error, OutOfDescriptors) or (fault and fault.error == "blocked"):
+        if isinstance(error, OutOfDescriptors | NotSent):
             return  # nothing was sent
         if fault and await self.network.is_our_fault(error, fault, started):
             fetch.excuse()

@@ -36,27 +36,26 @@ class Connecting:
 
     async def wait(self, exchange: Exchange, running: asyncio.Future[pycurl.Curl]) -> None:
         """For a transfer that may need a new connection."""
-        transfer, loop = exchange.transfer, running.get_loop()
         wait = min(max(_USUAL_TIMES * self._usual, _LEAST_WAIT), _MOST_WAIT)
-
-        timer: asyncio.TimerHandle
-
-        def review(is_overdue: bool) -> None:
-            nonlocal timer
-            if transfer.was_sent or running.done():
-                return
-            if is_overdue or not transfer.curl.getinfo(pycurl.NUM_CONNECTS):
-                self._pacer.release_worker(exchange.fetch)
-            else:  # a handshake is under way, which most likely ends well
-                timer = loop.call_later(_MOST_WAIT, review, True)
-
-        timer = loop.call_later(0 if exchange.outlook.is_doubtful else wait, review, False)
+        timer = running.get_loop().call_later(
+            0 if exchange.outlook.is_doubtful else wait, self._review, exchange, running, False
+        )
         try:
             await running
         finally:
             timer.cancel()
-        if seconds := transfer.curl.getinfo(pycurl.CONNECT_TIME):
+        if seconds := exchange.transfer.curl.getinfo(pycurl.CONNECT_TIME):
             self._usual += _SMOOTHING * (min(seconds, _MOST_WAIT) - self._usual)
 
     def may_send(self, exchange: Exchange) -> bool:
         return self._pacer.take_worker(exchange.fetch)
+
+    def _review(
+        self, exchange: Exchange, running: asyncio.Future[pycurl.Curl], is_overdue: bool
+    ) -> None:
+        if running.done() or exchange.transfer.was_sent:
+            return
+        if is_overdue or not exchange.transfer.curl.getinfo(pycurl.NUM_CONNECTS):
+            self._pacer.release_worker(exchange.fetch)
+        else:  # a handshake is under way, which most likely ends well
+            running.get_loop().call_later(_MOST_WAIT, self._review, exchange, running, True)

@@ -69,6 +69,7 @@ class Wire:
             await (self._within(running, exchange, seconds) if transfer.sink else running)
             transfer.check_complete()
         except pycurl.error as error:
+            error.__traceback__ = None  # `added` holds the error, so that would be a cycle
             is_ours = transfer.truncated and not transfer.sink
             if not (is_ours or transfer.fault or transfer.error or transfer.was_held_back):
                 self._note_error(exchange, transfer.curl, error)

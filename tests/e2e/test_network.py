@@ -1,13 +1,16 @@
 """Trouble on our side, and hosts that do not answer, on real sockets."""
 
 import asyncio
+import gc
 import signal
 import socket
 import time
 
 import pytest
+from scrapy import signals
 
-from tests.support.web import after, most_at_once, page, wait_until
+from crawlerproj.model.fetch import Fetch
+from tests.support.web import after, free_port, most_at_once, page, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -201,3 +204,30 @@ async def test_a_finished_hosts_connection_is_closed_while_many_others_wait(serv
     web = serve(lambda _: open_at_once.append(web.connections) or page(), hosts=30)
     await crawl([web.url("/", host) for host in range(30)], CONCURRENT_REQUESTS=2, ROBOTSTXT_OBEY=1)
     assert len(web.log) == 60 and open_at_once[20] < 15
+
+
+async def test_dead_and_live_hosts_leave_no_cycles_for_the_collector(serve, crawl, black_hole):
+    """They would wait for a full collection, which is rare, and meanwhile fill memory."""
+    web = serve(hosts=3)
+    urls = [web.url("/", host) for host in range(3)]
+    urls += [url_at(black_hole()), f"http://127.2.0.1:{free_port()}/", "http://gone.test/"]
+
+    def note_garbage():
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        gc.collect()
+        gc.set_debug(0)
+        kept.extend(type(one) for one in gc.garbage if isinstance(one, Fetch | Exception))
+        gc.garbage.clear()
+
+    def watch(crawler):
+        gc.collect()
+        crawler.signals.connect(note_garbage, signals.feed_exporter_closed)
+
+    kept = []
+    gc.disable()
+    try:
+        run = await crawl(urls, before=watch, ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=0.3, RETRY_TIMES=1)
+    finally:
+        gc.enable()
+    assert run.column("error") == [None] * 3 + ["timeout", "connect", "dns"]
+    assert kept == []

@@ -244,3 +244,9 @@ async def test_a_projects_own_scheduler_and_choice_on_retries_stand(serve, run):
         DOWNLOADER_MIDDLEWARES={"scrapy.downloadermiddlewares.retry.RetryMiddleware": None},
     )
     assert web.paths == ["/status/500"]
+
+
+async def test_a_request_to_a_blocked_network_is_logged_once(serve, run, caplog):
+    web = serve()
+    await run([Request(web.url())], BLOCKED_NETWORKS=f"{web.address()}/32", LOG_LEVEL="WARNING")
+    assert not web.log and caplog.text.count(f"Not sent: {web.url()}") == 1
