@@ -24,6 +24,7 @@ CASES = {
     "features": memory.features,
     "retries": memory.retries,
     "links": memory.links,
+    "names": domains.many_domains,
 }
 
 

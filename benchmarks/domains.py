@@ -22,6 +22,7 @@ from tests.support.web import Seen, Web, after, never, page
 _SHARES = {"live": 71, "no name": 15, "drops connections": 8, "refuses": 5, "never answers": 1}
 _LOOK_UP, _ROBOTS, _PAGE = 0.03, 0.3, 0.5
 _AT_ONCE = 128
+_MEMORY_SIZES = (30_000, 120_000)
 _OPTIONS = {
     OURS: [],
     "plain Scrapy": flags(ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=30),
@@ -39,16 +40,41 @@ def failing_resolver(folder: Path) -> Table:
     return isolated(__name__, "resolver", folder)
 
 
-def _race(folder: Path, kinds: list[str], outage: float) -> Table:
+def many_domains(folder: Path) -> Table:
+    """Peak memory of a short list of such domains and a long one, each crawled to its end."""
+    return isolated(__name__, "memory", folder)
+
+
+def _trusted_tls(folder: Path) -> ssl.SSLContext:
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("*.bench.internal").configure_cert(tls)
     authority.cert_pem.write_to_path(folder / "authority.pem")
     os.environ["SSL_CERT_FILE"] = str(folder / "authority.pem")
-    resolver, tools = Resolver(_LOOK_UP), contenders()
+    return tls
+
+
+def _grow(folder: Path, kinds: list[str]) -> Table:
+    resolver, domains = Resolver(_LOOK_UP), _Domains(kinds, _trusted_tls(folder), outage=0)
+    resolver.answer = domains.look_up
+    for size in _MEMORY_SIZES:
+        usage = measure(
+            contenders()[OURS](write_list(folder, domains.urls(size)), _AT_ONCE, 4), folder
+        )
+        live = sum(kinds[number % len(kinds)] == "live" for number in range(size))
+        yield {
+            "Rows": f"{size:,}",
+            "Live sites wrongly failed": f"{live - take_successes(folder):,} of {live:,}",
+            "Time": f"{usage.seconds:.0f} s",
+            "Peak memory": f"{usage.megabytes:.0f} MB",
+        }
+
+
+def _race(folder: Path, kinds: list[str], outage: float) -> Table:
+    resolver, tools, tls = Resolver(_LOOK_UP), contenders(), _trusted_tls(folder)
     for name in [name for name in _OPTIONS if name in tools]:
         domains = _Domains(kinds, tls, outage)
         resolver.answer = domains.look_up
-        command = tools[name](write_list(folder, domains.urls), _AT_ONCE, 4)
+        command = tools[name](write_list(folder, domains.urls(len(kinds))), _AT_ONCE, 4)
         usage = measure([*command, *_OPTIONS[name]], folder, verdicts=(0, 2, 3, 4))
         domains.web.close()
         live = kinds.count("live")
@@ -67,12 +93,14 @@ def _race(folder: Path, kinds: list[str], outage: float) -> Table:
 
 
 class _Domains:
-    """Domain n is sn.bench.internal. The resolver fails from its first second on, for `outage`."""
+    """Domain n is sn.bench.internal. The resolver fails from its first second on, for `outage`.
+
+    Beyond the last of `kinds`, new names lead to the same servers again.
+    """
 
     def __init__(self, kinds: list[str], tls: ssl.SSLContext, outage: float) -> None:
         self._kinds, self._outage, self.began = kinds, outage, 0.0
         self.web = Web(self._answer, len(kinds), self._answer, tls)
-        self.urls = [f"https://s{n}.bench.internal:{self.web.port}/" for n in range(len(kinds))]
         self._held = []
         for number, kind in enumerate(kinds):
             if kind == "drops connections":  # as its queue is full
@@ -82,6 +110,9 @@ class _Domains:
                     socket.create_connection(place),
                 )
 
+    def urls(self, count: int) -> list[str]:
+        return [f"https://s{n}.bench.internal:{self.web.port}/" for n in range(count)]
+
     def look_up(self, name: str) -> str | int:
         self.began = self.began or time.monotonic()
         if 1 < time.monotonic() - self.began < 1 + self._outage:
@@ -89,7 +120,7 @@ class _Domains:
         listed = re.match(r"s(\d+)\.", name)
         if not listed:  # such as the names that crawlerproj makes up to test a resolver
             return dns.rcode.NXDOMAIN
-        number = int(listed[1])
+        number = int(listed[1]) % len(self._kinds)
         return dns.rcode.NXDOMAIN if self._kinds[number] == "no name" else self._address(number)
 
     def _address(self, number: int) -> str:
@@ -105,11 +136,14 @@ class _Domains:
 def _main(case: str, folder: str) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 20_000), most))
+    mixed = Random(1).choices(list(_SHARES), list(_SHARES.values()), k=3000)
     if case == "dead":
-        kinds, outage = Random(1).choices(list(_SHARES), list(_SHARES.values()), k=3000), 0
+        rows = _race(Path(folder), mixed, outage=0)
+    elif case == "resolver":
+        rows = _race(Path(folder), ["live"] * 1500, outage=6)
     else:
-        kinds, outage = ["live"] * 1500, 6
-    for row in _race(Path(folder), kinds, outage):
+        rows = _grow(Path(folder), mixed)
+    for row in rows:
         print(json.dumps(row), flush=True)
 
 
