@@ -55,9 +55,8 @@ class BatchScheduler(Scheduler):
         self._alive: Collection[str] = ()
         self._delivery = Delivery(self._urls)
         self._items = self._delivery.items
-        self._early: defaultdict[int, list[BatchReport]] = defaultdict(
-            list
-        )  # came before the result
+        # Late reports that came before their task's result.
+        self._early: defaultdict[int, list[BatchReport]] = defaultdict(list)
         self._coroutines: set[asyncio.Task[None]] = set()
         self._has_news = asyncio.Event()
         self._told: set[str] = set()

@@ -229,8 +229,8 @@ class Frontier:
             self._redirect_share += 0.02 * ((feedback.status in REDIRECTS) - self._redirect_share)
 
     def park(self, now: float) -> None:
-        """Leaves every host and waiting fetch in the backlog."""
-        self._pool.park_all(now)
+        """Leaves every waiting fetch in the backlog."""
+        self._pool.park_waiting(now)
 
     def bottleneck(self, now: float) -> str | None:
         """The limit that keeps waiting fetches from starting, in the user's words."""

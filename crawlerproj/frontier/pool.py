@@ -120,8 +120,8 @@ class HostPool:
             return heappop(self._ready)[3]
         return heappop(self._unmeasured)[3] if unmeasured else None
 
-    def park_all(self, now: float) -> None:
-        self._park(list(self.hosts.values()), now)
+    def park_waiting(self, now: float) -> None:
+        self._park([host for host in self.hosts.values() if host.waiting], now)
 
     def forget(self, host: Host) -> None:
         """For a host with nothing open, whose fetches and memory have gone elsewhere."""

@@ -38,10 +38,8 @@ class RetryMiddleware:
         settings, self._stats = crawler.settings, crawler.stats
         self._frontier, self._feedback = FrontierService.of(crawler), FeedbackReader(crawler)
         self._limits, self._random = limits_from(settings), Random()
-        self._statuses, self._accepted = (
-            set(settings["RETRY_HTTP_CODES"]),
-            AcceptedStatuses(settings),
-        )
+        self._statuses = set(settings["RETRY_HTTP_CODES"])
+        self._accepted = AcceptedStatuses(settings)
         self._of_interest = self._statuses | REFUSALS | {403}
         self._exceptions = settings.getlist("RETRY_EXCEPTIONS")
         self._are_exceptions_chosen = self._exceptions != default_settings.RETRY_EXCEPTIONS

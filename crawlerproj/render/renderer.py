@@ -18,7 +18,7 @@ from crawlerproj.config.extract import check_query
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.pages.checking import wall_in
-from crawlerproj.pages.extraction import is_empty
+from crawlerproj.pages.extraction import has_selectors, is_empty
 from crawlerproj.pages.reader import PageReader
 from crawlerproj.pages.text import header, is_html
 from crawlerproj.render.locate_browser import find_browser
@@ -87,8 +87,7 @@ class Renderer:
             return False
         if content.is_shell:
             return True
-        has_selectors = any(e.language != "jmespath" for e in arguments.extract.values())
-        return has_selectors and status < 300 and is_empty(content.columns)
+        return has_selectors(arguments.extract) and status < 300 and is_empty(content.columns)
 
 
 def check_wait_for(selector: str) -> None:

@@ -9,12 +9,14 @@ import pycurl
 from crawlerproj.frontier.outage import Finding
 from crawlerproj.model.networks import parse_ip
 from crawlerproj.model.urls import endpoint
+from crawlerproj.transport.curl_options import authority
 from crawlerproj.transport.proxies import Proxy
+from crawlerproj.transport.proxy_faults import SOCKS_ERROR
 from crawlerproj.transport.resolver import Addresses, Pins, is_no_such_name
 from crawlerproj.transport.routes import Router
 
 _CONNECT_TIME = 5
-_SILENT_BEHIND_PROXY = (pycurl.E_OPERATION_TIMEDOUT, 97)  # the latter from a SOCKS proxy
+_SILENT_BEHIND_PROXY = (pycurl.E_OPERATION_TIMEDOUT, SOCKS_ERROR)
 _PROXY_GONE = (pycurl.E_COULDNT_CONNECT, pycurl.E_RECV_ERROR, pycurl.E_SEND_ERROR)
 _NO_ROUTE = frozenset(
     {errno.ENETUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL}
@@ -65,7 +67,7 @@ async def _try_through(proxy: Proxy, addresses: Addresses, origin: str) -> tuple
     async with pycurl.AsyncCurlMulti() as multi:
         with closing(pycurl.Curl()) as curl:
             options = {
-                pycurl.URL: f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}",
+                pycurl.URL: f"http://{authority(name, port)}",
                 pycurl.PROXY: proxy.url,
                 pycurl.NOPROXY: "",
                 pycurl.RESOLVE: Pins(1).entries(proxy.name, proxy.port, addresses),

@@ -10,7 +10,7 @@ from crawlerproj.model.outcomes import WRONG_PROXY_LOGIN, Fault
 GATEWAY_STATUSES = (500, 502, 503, 504)
 LOGIN_STATUSES = (401, 407)
 
-_SOCKS_ERROR = 97  # CURLE_PROXY
+SOCKS_ERROR = 97  # CURLE_PROXY
 # CURLproxycode
 _SOCKS_LOGIN = (7, 8, 12, 33)
 _SOCKS_BARRED = 23
@@ -37,7 +37,7 @@ def tunnel_fault(curl: pycurl.Curl, code: int, message: str) -> Fault | None:
         return refusal(status)
     if code == pycurl.E_COULDNT_RESOLVE_HOST:  # with socks4 and socks5, libcurl looks names up
         return _NO_ADDRESS
-    if code != _SOCKS_ERROR:
+    if code != SOCKS_ERROR:
         return None
     cause = curl.getinfo(pycurl.PROXY_ERROR)
     if cause in _SOCKS_LOGIN:
