@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Coroutine, Iterator, Sequence
 from itertools import chain
 from math import inf
@@ -61,6 +61,7 @@ class BatchScheduler(Scheduler):
         self._has_news = asyncio.Event()
         self._told: set[str] = set()
         self._controls: set[str] = set()
+        self._outages: Counter[tuple[str, str]] = Counter()  # by worker and stat
         self._losses = 0  # since the last item
         self._lost_up_to = -1  # tasks that were out together may be lost together
         self._has_begun = self._is_cpu_bound = self._needs_share = False
@@ -201,8 +202,7 @@ class BatchScheduler(Scheduler):
             self._controls.add(report.control)
         for sitemap in report.sitemaps:
             self._urls.take_sitemap(sitemap)
-        for key, count in report.stats.items():
-            self._count(key, count)
+        self._take_stats(report)
         for name, level, message in report.logs:
             # Our own warnings are about the run, so every worker may have the same.
             if name != "crawlerproj" or self._is_news(message):
@@ -216,6 +216,14 @@ class BatchScheduler(Scheduler):
         self._has_begun = True
         self._has_news.set()
         wake_engine(self._crawler)
+
+    def _take_stats(self, report: BatchReport) -> None:
+        for key, count in report.stats.items():
+            if key.startswith("outage/"):  # workers wait out the same outage side by side
+                self._outages[report.worker, key] += count
+                self._crawler.stats.max_value(key, self._outages[report.worker, key])
+            else:
+                self._count(key, count)
 
     def _lose(self, number: int) -> None:
         self._early.pop(number, None)

@@ -2,9 +2,11 @@
 
 import os
 import signal
+import time
+from collections import Counter
 
 from tests.cluster.support import SIGNED, Sluice, is_gone, pids, spread
-from tests.support.web import most_at_once, never, page, wait_until
+from tests.support.web import after, most_at_once, never, page, wait_until
 
 ONE_BY_ONE = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "PROCESSES": 2, **SIGNED}
 
@@ -74,3 +76,23 @@ def test_a_killed_driver_leaves_no_orphan_and_is_resumed(serve, launch, tmp_path
     sluice.is_open = True
     second = launch(urls, JOBDIR=job, **ONE_BY_ONE).wait()
     assert (second.code, second.column("url", "outcome")) == (0, [(url, "ok") for url in urls])
+
+
+async def test_an_outage_that_every_process_waits_out_counts_once(serve, crawl, monkeypatch):
+    failed = []
+
+    def relay(request):
+        requests = [seen for seen in proxy.log if "x-pid" in seen.headers]
+        by_process = Counter(seen.headers["x-pid"] for seen in requests)
+        has_begun = len(by_process) == 2 and min(by_process.values()) > 8
+        if has_begun and (not failed or time.monotonic() < failed[0] + 2):
+            failed.append(time.monotonic())
+            return page(status=502, headers={"Proxy-Status": "relay; error=connection_refused"})
+        return after(0 if failed else 0.2)
+
+    proxy = serve(relay)
+    monkeypatch.setenv("http_proxy", proxy.url(""))
+    urls = [f"http://s{host}.test/{number}" for host in range(16) for number in range(30)]
+    run = await crawl(urls, RETRY_TIMES=1, **ONE_BY_ONE)
+    assert set(run.column("outcome")) == {"ok"}
+    assert run.crawler.stats.get_value("outage/count") == 1
