@@ -44,6 +44,7 @@ class ConnectOutlook(NamedTuple):
     is_doubtful: bool = False  # its last connection did not come
     needs_whole_timeout: bool = False  # it is slow, or more than one URL's fate hangs on this
     may_close: bool = False  # the connection will most likely not be wanted again
+    is_brief: bool = False  # a new host with one URL among many: its TLS session is of no use
 
 
 class Frontier:
@@ -200,14 +201,16 @@ class Frontier:
         if lease is None:
             return ConnectOutlook()
         host, origin = lease.host, lease.origin
-        is_last = not host.waiting and host.open == 1 and self.waiting >= self.limits.concurrency
-        is_last = is_last and not fetch.target.is_direct
+        is_nearly_done = host.waiting <= 1 and host.open == 1
+        is_one_of_many = is_nearly_done and self.waiting >= self.limits.concurrency
+        is_last = is_one_of_many and not host.waiting and not fetch.target.is_direct
         is_slow = origin.has_been_slow_to_connect and origin.has_answered
         return ConnectOutlook(
             is_proven=origin.has_answered and not origin.breaker.strikes,
             is_doubtful=host.state.is_silent,
             needs_whole_timeout=is_slow or lease.is_probe or fetch.scheme_inferred,
             may_close=is_last and self._redirect_share < _FEW_REDIRECTS,
+            is_brief=is_one_of_many and not origin.has_answered,
         )
 
     def finish(self, fetch: Fetch, feedback: HostFeedback | None, now: float) -> None:

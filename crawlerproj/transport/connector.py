@@ -13,13 +13,14 @@ from crawlerproj.model.urls import endpoint
 from crawlerproj.transport import tolerant
 from crawlerproj.transport.curl_options import authority, milliseconds, way_options
 from crawlerproj.transport.exchange import Exchange
+from crawlerproj.transport.multi import Multi
 from crawlerproj.transport.tls import TlsPolicy, shown_to
 
 
 class Connector:
     """Connects by an exchange's route: to see certificates, to test a proxy, or for a socket."""
 
-    def __init__(self, multi: pycurl.AsyncCurlMulti, tls: TlsPolicy, fixed: dict[int, Any]) -> None:
+    def __init__(self, multi: Multi, tls: TlsPolicy, fixed: dict[int, Any]) -> None:
         self._multi, self._tls, self._fixed = multi, tls, fixed
 
     async def certificates_of(self, exchange: Exchange) -> tuple[list[bytes], IP | None]:

@@ -18,6 +18,7 @@ from crawlerproj.transport.connector import Connector
 from crawlerproj.transport.curl_options import bind_options, milliseconds, way_options
 from crawlerproj.transport.exchange import Exchange, Pacer
 from crawlerproj.transport.headers import RequestHeaders
+from crawlerproj.transport.multi import new_multi
 from crawlerproj.transport.quirks import Breakage
 from crawlerproj.transport.tls import TlsPolicy
 
@@ -34,7 +35,7 @@ class Wire:
     ) -> None:
         self.connecting = Connecting(settings, pacer)
         self.headers, self.tls, self._rules = RequestHeaders(settings), TlsPolicy(settings), rules
-        self._multi = pycurl.AsyncCurlMulti()
+        self._multi = new_multi()
         self._multi.setopt(pycurl.M_MAXCONNECTS, connections)
         self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, socket_budget())
         self.fixed_options = {
@@ -113,9 +114,11 @@ class Wire:
             pycurl.CONNECTTIMEOUT_MS, milliseconds(min(exchange.connect_timeout, exchange.timeout))
         )
         transfer.set_method(request.method, request.body)
-        if exchange.wants_certificate:
+        wants_certificate = exchange.wants_certificate  # which a resumed session does not show
+        keeps_session = not (wants_certificate or exchange.outlook.is_brief)
+        option(pycurl.SSL_SESSIONID_CACHE, int(keeps_session))
+        if wants_certificate:
             option(pycurl.OPT_CERTINFO, 1)
-            option(pycurl.SSL_SESSIONID_CACHE, 0)
 
     def _guard(self, exchange: Exchange, holds: bool) -> None:
         transfer, route, rules = exchange.transfer, exchange.route, self._rules

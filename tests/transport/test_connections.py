@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from tests.support.programs import running
-from tests.support.web import Web, free_port
+from tests.support.web import Web, free_port, page
 
 HERE = Web.address()
 
@@ -118,3 +118,21 @@ async def test_a_proxy_that_refuses_or_is_down_is_named(crawl, proxy, monkeypatc
     run = await crawl([f"https://{HERE}:1/", f"http://{HERE}:1/"])
     assert run.column("error") == ["connect", "connect"]
     assert all("proxy" in detail for detail in run.column("detail"))
+
+
+async def test_a_host_with_one_url_costs_one_handshake(serve_tls, crawl, authority):
+    web = serve_tls(authority.issue_cert(*map(Web.address, range(12))), hosts=12)
+    await crawl([web.url("/", host) for host in range(12)], CONCURRENT_REQUESTS=4, ROBOTSTXT_OBEY=1)
+    assert (len(web.log), len({id(seen.writer) for seen in web.log})) == (24, 12)
+
+
+async def test_a_host_with_many_urls_resumes_its_tls_session(serve_tls, crawl, authority):
+    resumed = []
+
+    def site(seen):
+        resumed.append(seen.writer.get_extra_info("ssl_object").session_reused)
+        return page(headers={"Connection": "close"})
+
+    web = serve_tls(authority.issue_cert(HERE), site)
+    await crawl([web.url(f"/{number}") for number in range(4)], CONCURRENT_REQUESTS=1)
+    assert resumed == [False, True, True, True]
