@@ -23,8 +23,13 @@ class LookupPace:
         self._last_start = self._first_answer = -inf
         self.slowed_at = -inf
 
+    @property
+    def is_on(self) -> bool:
+        """Whether the resolver has ever been found overloaded."""
+        return self._rate < inf
+
     def rate(self, now: float) -> float:
-        if self._rate < inf:
+        if self.is_on:
             rate = self._rate * _GROWTH ** min(now - self.slowed_at, 100)
             return float(rate) if rate < _UNPACED_RATE else inf
         return inf

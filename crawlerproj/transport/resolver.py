@@ -9,6 +9,7 @@ import socket
 import time
 from collections import OrderedDict
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
 from secrets import token_hex
 from threading import Thread
@@ -27,6 +28,7 @@ _LOOPBACK = ("127.0.0.1", "::1")
 _RESENT_AFTER = 4.9  # the system asks again when a query has had no answer for five seconds
 _POLL = 0.02
 _MADE_UP = "crawlerproj-"
+_IPV6_ADDRESSES = Path("/proc/net/if_inet6")
 
 Addresses = tuple[str, ...]
 LookupResult = Addresses | Exception
@@ -37,6 +39,31 @@ def is_no_such_name(error: Exception) -> bool:
     return isinstance(error, ValueError) or getattr(error, "errno", None) == socket.EAI_NONAME
 
 
+def _has_ipv6() -> bool:
+    """False only if Linux says that this machine has no IPv6 address of global scope."""
+    try:
+        addresses = _IPV6_ADDRESSES.read_text().splitlines()
+    except OSError:
+        return True
+    return any(line.split()[3] == "00" for line in addresses)
+
+
+def _look_up(name: str, family: int = socket.AF_UNSPEC) -> Addresses:
+    found = socket.getaddrinfo(name, None, family, socket.SOCK_STREAM)
+    return tuple(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+def _look_up_ipv4_first(name: str) -> Addresses:
+    """Spares the resolver half of its queries, where IPv6 could reach only this machine."""
+    try:
+        addresses = _look_up(name, socket.AF_INET)
+    except socket.gaierror as error:
+        if error.errno != socket.EAI_NODATA:
+            raise
+        return _look_up(name)  # so that its row says that there is no route, and not no name
+    return _look_up(name) if "127.0.0.1" in addresses else addresses  # glibc gives it for ::1
+
+
 class Resolver:
     """Gives a name's addresses, from a small cache or from the system, at a pace that it bears."""
 
@@ -45,9 +72,9 @@ class Resolver:
         self._most_at_once = most_at_once
         self._known: LRUCache[str, tuple[Addresses, float]] = LRUCache(_REMEMBERED)
         self._unanswered: LRUCache[str, float] = LRUCache(_REMEMBERED)  # and when it was asked
-        self._pending: dict[str, asyncio.Future[LookupResult]] = {}
+        self._pending: dict[str, list[asyncio.Future[LookupResult]]] = {}  # and who waits
         self._questions: SimpleQueue[tuple[str, asyncio.AbstractEventLoop] | None] = SimpleQueue()
-        self._threads = 0
+        self._threads, self._has_ipv6 = 0, _has_ipv6()
         self._line = asyncio.Lock()
 
     def known(self, name: str) -> Addresses | None:
@@ -58,15 +85,15 @@ class Resolver:
         return self._cached(name)
 
     async def wait_for_turn(self, name: str) -> None:
-        if name in self._pending:
+        if name in self._pending or not (self.pace.is_on or self._is_full() or self._line.locked()):
             return
         async with self._line:
             while (now := time.monotonic()) < self.pace.ready_at(now) or self._is_full():
                 await asyncio.sleep(_POLL if self._is_full() else self.pace.ready_at(now) - now)
             self.pace.take(now)
 
-    async def look_up(self, name: str) -> Addresses:
-        answer = await self.ask(name)
+    def addresses_in(self, answer: LookupResult, name: str) -> Addresses:
+        """Raises the error of a request whose name had this answer."""
         if not isinstance(answer, Exception):
             return answer
         if name in self._known:  # a hiccup of the resolver must not fail a host that was there
@@ -79,14 +106,15 @@ class Resolver:
 
     def ask(self, name: str) -> asyncio.Future[LookupResult]:
         """Asks the system, whatever is cached."""
+        loop = asyncio.get_running_loop()
         if name not in self._pending:
-            loop = asyncio.get_running_loop()
-            self._pending[name] = loop.create_future()
+            self._pending[name] = []
             if len(self._pending) > self._threads:
                 self._threads += 1
                 Thread(target=self._answer_questions, daemon=True).start()
             self._questions.put((name, loop))
-        return asyncio.shield(self._pending[name])
+        self._pending[name].append(asked := loop.create_future())
+        return asked
 
     def ask_below(self, name: str) -> asyncio.Future[LookupResult]:
         """Asks for a made-up name under this one, which no cache on the way can answer for."""
@@ -113,15 +141,16 @@ class Resolver:
             started = time.monotonic()
             answer: LookupResult
             try:
-                found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
-                answer = tuple(dict.fromkeys(str(entry[4][0]) for entry in found))
+                answer = _look_up(name) if self._has_ipv6 else _look_up_ipv4_first(name)
             except (OSError, ValueError) as error:
                 answer = error.with_traceback(None)
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(self._deliver, name, answer, started)
 
     def _deliver(self, name: str, answer: LookupResult, started: float) -> None:
-        self._pending.pop(name).set_result(answer)
+        for asked in self._pending.pop(name):
+            if not asked.done():
+                asked.set_result(answer)
         if name.startswith(_MADE_UP):
             return
         now = time.monotonic()

@@ -97,16 +97,24 @@ class Router:
     async def _look_up(self, name: str, fetch: Fetch, timeout: float) -> tuple[Addresses, float]:
         """The addresses, and the time that was spent waiting for turns."""
         waited = await _timed(self.resolver.wait_for_turn(name))
-        loop = asyncio.get_running_loop()
-        timer = loop.call_later(_QUICK_LOOKUP, self._turns.release_worker, fetch)
+        asked = self.resolver.ask(name)
+        quick = min(_QUICK_LOOKUP, timeout)
+        timer = asked.get_loop().call_later(quick, self._wait_longer, fetch, asked, timeout - quick)
         try:
-            async with asyncio.timeout(timeout):
-                addresses = await self.resolver.look_up(name)
+            answer = await asked
         except TimeoutError:
             raise LookupTimedOut(timeout_fault(f"while looking up {name}", timeout)) from None
         finally:
             timer.cancel()
+        addresses = self.resolver.addresses_in(answer, name)
         return addresses, waited + await _timed(self._turns.wait_for_worker(fetch))
+
+    def _wait_longer(self, fetch: Fetch, asked: asyncio.Future[Any], seconds: float) -> None:
+        """For a slow look-up: with no worker, and for that many more seconds at most."""
+        if not asked.done():
+            self._turns.release_worker(fetch)
+            timer = asked.get_loop().call_later(seconds, _time_out, asked)
+            asked.add_done_callback(lambda _: timer.cancel())
 
     def _judge(self, addresses: Addresses, fetch: Fetch) -> None:
         """One barred address bars the name: its others are most likely the same machine."""
@@ -127,6 +135,11 @@ class Router:
         if addresses:
             self._judge(addresses, fetch)
         return addresses
+
+
+def _time_out(asked: asyncio.Future[Any]) -> None:
+    if not asked.done():
+        asked.set_exception(TimeoutError())
 
 
 async def _timed(wait: Awaitable[None]) -> float:

@@ -1,0 +1,63 @@
+"""Which queries a look-up makes, and who gets its answer."""
+
+import asyncio
+import socket
+import threading
+
+import pytest
+
+from crawlerproj.transport.resolver import Resolver
+
+LOOPBACK = "00000000000000000000000000000001 01 80 10 80 lo\n"
+LINK_LOCAL = "fe800000000000000000000000000002 02 40 20 80 eth0\n"
+GLOBAL = "20010db8000000000000000000000002 02 40 00 80 eth0\n"
+BOTH, IPV4 = socket.AF_UNSPEC, socket.AF_INET
+RECORDS = {
+    "dual.test": {BOTH: ["2001:db8::1", "192.0.2.1"], IPV4: ["192.0.2.1"]},
+    "six.test": {BOTH: ["2001:db8::1"], IPV4: socket.EAI_NODATA},
+    "ip6-localhost": {BOTH: ["::1"], IPV4: ["127.0.0.1"]},
+    "gone.test": {BOTH: socket.EAI_NONAME, IPV4: socket.EAI_NONAME},
+}
+
+
+@pytest.mark.parametrize(
+    ("own", "name", "families", "expected"),
+    [
+        (LOOPBACK + GLOBAL, "dual.test", [BOTH], ("2001:db8::1", "192.0.2.1")),
+        (None, "dual.test", [BOTH], ("2001:db8::1", "192.0.2.1")),
+        (LOOPBACK + LINK_LOCAL, "dual.test", [IPV4], ("192.0.2.1",)),
+        (LOOPBACK, "six.test", [IPV4, BOTH], ("2001:db8::1",)),
+        (LOOPBACK, "ip6-localhost", [IPV4, BOTH], ("::1",)),
+        (LOOPBACK, "gone.test", [IPV4], socket.EAI_NONAME),
+    ],
+)
+async def test_ipv6_is_asked_for_only_where_it_can_matter(
+    monkeypatch, tmp_path, own, name, families, expected
+):
+    asked, table = [], tmp_path / "if_inet6"
+
+    def look_up(name, port, family, kind):
+        asked.append(family)
+        if isinstance(found := RECORDS[name][family], int):
+            raise socket.gaierror(found, "no address")
+        return [(family, kind, 0, "", (address, 0)) for address in found]
+
+    if own:
+        table.write_text(own)
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    monkeypatch.setattr("crawlerproj.transport.resolver._IPV6_ADDRESSES", table)
+    resolver = Resolver(4)
+    answer = await resolver.ask(name)
+    resolver.close()
+    assert (asked, getattr(answer, "errno", answer)) == (families, expected)
+
+
+async def test_one_who_stops_waiting_does_not_cost_the_others_their_answer(names):
+    may_answer, asked = threading.Event(), []
+    names["slow.test"] = lambda: asked.append(may_answer.wait(10)) or "192.0.2.1"
+    resolver = Resolver(4)
+    first, second = resolver.ask("slow.test"), resolver.ask("slow.test")
+    first.cancel()
+    may_answer.set()
+    assert await asyncio.wait_for(second, 10) == ("192.0.2.1",) and len(asked) == 1
+    resolver.close()
