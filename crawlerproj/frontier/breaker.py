@@ -9,10 +9,13 @@ unless it has given a page in this run: then the probes go on until `waits_until
 from dataclasses import dataclass
 from math import inf
 
+from crawlerproj.model.pickling import pickled_by_position
+
 STRIKES = 5
 _PROBE_PLACES = (1.0, 0.5, 0.25, 0.75)  # bad pages come in runs, so probes lie far apart
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class Breaker:
     strikes: int = 0

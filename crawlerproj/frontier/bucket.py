@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from math import inf
 
+from crawlerproj.model.pickling import pickled_by_position
+
 # Timers fire a little late. Lateness up to this is made good, or high rates would not be reached.
 TIMER_SLACK = 0.01
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class TokenBucket:
     rate: float  # tokens a second; 0 is no limit

@@ -15,9 +15,11 @@ from crawlerproj.frontier.quota import Quota, QuotaState
 from crawlerproj.frontier.throttle import Throttle
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.outcomes import EXCLUDED, Fault
+from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.statuses import wait_too_long_fault
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class HostState:
     """What must outlive a host's stay in memory."""

@@ -10,6 +10,7 @@ from crawlerproj.frontier.feedback import HostFeedback
 from crawlerproj.frontier.limits import Limits
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.pickling import pickled_by_position
 
 # A reason to skip lapses, so that a long run gives URLs that come much later a new chance.
 SKIP_LIFETIME = 600
@@ -21,6 +22,7 @@ _MOST_FALSE_ALARMS = 3
 _LONGEST_BACKOFF_STEP = 4  # while waiting, so that the origin's return is soon noticed
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class Origin:
     rules: robots.Rules = robots.ALLOW_ALL

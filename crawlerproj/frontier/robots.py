@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from crawlerproj.frontier import robots_patterns
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.statuses import status_fault
 
 MAX_BYTES = 512 * 1024  # the RFC asks for at least 500 KiB
@@ -22,6 +23,7 @@ _LINE = re.compile(
 _ORIGIN = re.compile(rb"^https?://[^/]*(?=/)")
 
 
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Rules:
     """Those of one origin. They are small enough to keep for thousands of origins."""

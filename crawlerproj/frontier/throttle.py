@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from math import inf
 
 from crawlerproj.frontier.limits import AutoThrottle
+from crawlerproj.model.pickling import pickled_by_position
 
 _SMOOTHING = 0.3
 _FIRST_RATE = 20.0  # what is halved when a fast host first complains
@@ -22,6 +23,7 @@ _SHARE_SMOOTHING = 0.08
 _MOST_FLAKY_SHARE, _MOST_FLAKY_RUN = 0.65, 7  # of refusals
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class Throttle:
     latency: float | None = None

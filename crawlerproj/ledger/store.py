@@ -10,7 +10,7 @@ import secrets
 import sqlite3
 import time
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -156,7 +156,7 @@ class Ledger:
     def commit(self) -> None:
         self.state.touched_at = time.time()
         self.db.execute(
-            "REPLACE INTO state (rowid, json) VALUES (1, ?)", (json.dumps(asdict(self.state)),)
+            "REPLACE INTO state (rowid, json) VALUES (1, ?)", (json.dumps(vars(self.state)),)
         )
         self.db.execute("COMMIT")
         self.db.execute("BEGIN")

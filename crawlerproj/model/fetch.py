@@ -1,11 +1,11 @@
 """What is to be fetched, and how far its fetch has come. Only `Fetch`'s own methods change it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from http.cookiejar import Cookie
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self
 
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.urls import Address, address_of
 
 META_KEY = "crawlerproj_fetch"  # where a Scrapy request carries its fetch
@@ -45,6 +45,7 @@ class Target(NamedTuple):
     is_anonymous: bool = False  # another host's page asks, so the user's secrets stay behind
 
 
+@pickled_by_position
 @dataclass(slots=True, eq=False)
 class Fetch:
     """The progress of one target towards an answer, through every retry and redirect."""
@@ -86,9 +87,6 @@ class Fetch:
         url, host, origin, auth, scheme_inferred = target.address
         login = (origin, auth) if auth else None
         return cls(target, url, host, origin, scheme_inferred, target.from_public, login)
-
-    def __reduce__(self) -> tuple[type["Fetch"], tuple[Any, ...]]:
-        return Fetch, _VALUES(self)  # a fifth of the time and room that names would take
 
     @property
     def first_url(self) -> str:
@@ -187,6 +185,3 @@ class Fetch:
         if not is_anonymous:
             fetch.auth = fetch.auth or self.auth
         return fetch
-
-
-_VALUES = attrgetter(*(field.name for field in fields(Fetch)))

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -155,6 +156,7 @@ def resolve(base: str, reference: str) -> Address:
     return split(join_url(base, reference))
 
 
+@lru_cache(maxsize=1024)
 def endpoint(origin: str) -> tuple[str, int]:
     """The name to look up, IPv6 without its brackets, and the port."""
     scheme, _, authority = origin.partition("://")
