@@ -14,15 +14,15 @@ from random import Random
 import dns.rcode
 import trustme
 
-from benchmarks.contenders import OURS, contenders, flags, take_successes
-from benchmarks.measuring import Table, measure, write_list
+from benchmarks.contenders import OURS, contenders, flags, ours, take_rows, take_successes
+from benchmarks.measuring import Table, measure, require, write_list
 from benchmarks.names import Resolver, isolated
 from tests.support.web import Seen, Web, after, never, page
 
 _SHARES = {"live": 71, "no name": 15, "drops connections": 8, "refuses": 5, "never answers": 1}
 _LOOK_UP, _ROBOTS, _PAGE = 0.03, 0.3, 0.5
 _AT_ONCE = 128
-_MEMORY_SIZES = (30_000, 120_000)
+_SHORT_AND_LONG = ((50_000, 120), (200_000, 400))  # lines, and seconds until the deadline
 _OPTIONS = {
     OURS: [],
     "plain Scrapy": flags(ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=30),
@@ -41,7 +41,7 @@ def failing_resolver(folder: Path) -> Table:
 
 
 def many_domains(folder: Path) -> Table:
-    """Peak memory of a short list of such domains and a long one, each crawled to its end."""
+    """Peak memory of a short list of such domains and a long one, each up to a deadline."""
     return isolated(__name__, "memory", folder)
 
 
@@ -56,14 +56,14 @@ def _trusted_tls(folder: Path) -> ssl.SSLContext:
 def _grow(folder: Path, kinds: list[str]) -> Table:
     resolver, domains = Resolver(_LOOK_UP), _Domains(kinds, _trusted_tls(folder), outage=0)
     resolver.answer = domains.look_up
-    for size in _MEMORY_SIZES:
-        usage = measure(
-            contenders()[OURS](write_list(folder, domains.urls(size)), _AT_ONCE, 4), folder
-        )
-        live = sum(kinds[number % len(kinds)] == "live" for number in range(size))
+    for size, deadline in _SHORT_AND_LONG:
+        urls = write_list(folder, domains.urls(size))
+        usage = measure(ours(file=urls, CLOSESPIDER_TIMEOUT=deadline), folder)
+        rows = take_rows(folder)
+        require(len(rows) == size, f"{len(rows)} rows instead of {size}")
         yield {
             "Rows": f"{size:,}",
-            "Live sites wrongly failed": f"{live - take_successes(folder):,} of {live:,}",
+            "Settled": f"{sum(row['outcome'] != 'unfinished' for row in rows):,}",
             "Time": f"{usage.seconds:.0f} s",
             "Peak memory": f"{usage.megabytes:.0f} MB",
         }
