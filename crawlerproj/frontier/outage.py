@@ -71,6 +71,9 @@ class Controls:
         if self._admits(is_local) and control not in self._of_last_run:
             self._of_last_run.append(control)
 
+    def is_of_last_run(self, control: str) -> bool:
+        return control in self._of_last_run
+
     def note_success(self, control: str, is_local: bool, at: float) -> None:
         if not self._admits(is_local):
             return

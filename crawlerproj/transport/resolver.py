@@ -9,6 +9,7 @@ import socket
 import time
 from collections import OrderedDict
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from queue import SimpleQueue
 from secrets import token_hex
@@ -163,8 +164,10 @@ class Resolver:
         elif now - started > _RESENT_AFTER:
             self.pace.note_drop(started, now)
         if not isinstance(answer, Exception):
+            # A cache may have given this, which would not show that the resolver works now.
+            is_repeat = name in self._known or self.controls.is_of_last_run(name)
+            self.controls.note_success(name, "." not in name, -inf if is_repeat else started)
             self._known[name] = answer, now + _LIFETIME
-            self.controls.note_success(name, "." not in name, started)
 
 
 class Pins:

@@ -60,14 +60,17 @@ async def test_a_resolver_that_fails_for_a_while_costs_no_attempt(serve, crawl, 
     assert any("Waited" in line for line in run.summary.lines())
 
 
+@pytest.mark.parametrize("fails_slowly", [False, True])
 async def test_a_cache_that_still_answers_does_not_hide_a_failing_resolver(
-    serve, crawl, monkeypatch
+    serve, crawl, monkeypatch, caplog, fails_slowly
 ):
     web, cached, look_up = serve(), set(), socket.getaddrinfo
 
     def through_cache(name, *args, **options):
-        is_down = len(web.log) >= 10 and time.monotonic() < web.log[9].began + 0.8
+        is_down = len(web.log) >= 10 and "has stopped working" not in caplog.text
         if is_down and name not in cached:
+            if fails_slowly:  # so that one name fails while another's failure is being judged
+                time.sleep({"s10.test": 0, "s11.test": 0.1}.get(name, 0.4))
             raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
         cached.add(name)
         return look_up(web.address(), *args, **options)
