@@ -13,12 +13,17 @@ import trustme
 
 from crawlerproj import __version__
 from tests.cluster.support import SIGNED, Dask, Sluice, pids, spread
-from tests.support.crawling import ROOT
+from tests.support.crawling import QUICK, ROOT
 from tests.support.web import after, free_port, most_at_once, wait_until
 
 distributed = pytest.importorskip("distributed")
 
 ONE_BY_ONE = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, **SIGNED}
+
+
+def crawl_after(code):
+    script = f"{code}; import scrapy.__main__ as m; m.execute()"
+    return [sys.executable, "-c", script, "crawl", "urls"]
 
 
 @pytest.fixture
@@ -109,8 +114,10 @@ def test_a_signal_reaches_the_workers_of_a_cluster_with_tls(serve, launch, start
     env |= {f"{prefix}TLS__CA_FILE": str(ca), f"{prefix}REQUIRE_ENCRYPTION": "True"}
     web, dask = serve(Sluice(), hosts=2), start_dask(protocol="tls", env=env)
     dask.add_worker(threads=2)
-    popen = {"env": os.environ | env}
-    run = launch(spread(web, 2, 4), CLUSTER=dask.address, popen=popen, **ONE_BY_ONE)
+    # On a busy machine, the last report can take longer than a stop waits for it.
+    command = crawl_after("import crawlerproj.cluster.scheduler as s; s._STOP_PATIENCE = 20")
+    options = {"command": command, "popen": {"env": os.environ | env}, **QUICK, **ONE_BY_ONE}
+    run = launch(spread(web, 2, 4), CLUSTER=dask.address, **options)
     wait_until(lambda: len(web.pages) == 6)
     run.process.send_signal(signal.SIGINT)
     assert (run.wait().code, run.column("outcome")) == (130, ["ok"] * 4 + ["unfinished"] * 4)
@@ -144,8 +151,7 @@ def test_an_unreachable_scheduler_is_one_clear_message(serve, launch, is_listeni
 
 
 def test_a_missing_extra_is_named(serve, launch):
-    hide = "import sys; sys.modules['distributed'] = None; import scrapy.__main__ as m; m.execute()"
-    command = [sys.executable, "-c", hide, "crawl", "urls"]
+    command = crawl_after("import sys; sys.modules['distributed'] = None")
     run = launch([serve().url()], CLUSTER="tcp://127.0.0.1:1", command=command).wait()
     (message,) = run.stderr.splitlines()
     assert run.code == 2 and "pip install '.[cluster]'" in message

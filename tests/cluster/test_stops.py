@@ -29,6 +29,20 @@ def test_a_signal_to_every_process_keeps_what_was_seen(serve, launch):
     assert len(web.pages) == 6 and all(map(is_gone, pids(web.pages)))
 
 
+def test_a_stop_does_not_wait_for_a_frozen_worker(serve, launch, tmp_path):
+    web = serve(sluice := Sluice(), hosts=2)
+    urls, options = spread(web, 2, 4), {"JOBDIR": tmp_path / "job", **ONE_BY_ONE}
+    stopped = launch(urls, **options)
+    wait_until(lambda: len(web.pages) == 6)
+    for pid in pids(web.pages):
+        os.kill(pid, signal.SIGSTOP)
+    stopped.process.terminate()
+    assert (stopped.wait().code, stopped.column("url")) == (143, urls)
+    assert stopped.column("error")[4:] == ["cancelled"] * 4 and all(map(is_gone, pids(web.pages)))
+    sluice.is_open = True
+    assert launch(urls, **options).wait().column("outcome") == ["ok"] * 8
+
+
 async def test_the_deadline_does_not_wait_for_workers_to_start(serve, crawl):
     run = await crawl([serve().url("/hang")], PROCESSES=2, CLOSESPIDER_TIMEOUT=0.1)
     assert (run.code, run.column("error")) == (4, ["deadline"])
