@@ -1,3 +1,4 @@
+import gc
 import inspect
 import ipaddress
 import os
@@ -19,6 +20,7 @@ settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[name]
+os.environ.pop("SSL_CERT_FILE", None)  # or every crawl would spend its deadline on reading it
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every subprocess would compile the package
 for number in (signal.SIGHUP, signal.SIGINT):  # children would inherit a signal that is ignored
     if signal.getsignal(number) == signal.SIG_IGN:
@@ -30,6 +32,11 @@ def pytest_pycollect_makeitem(collector, name, obj):
     """pytest-twisted runs tests that return a Deferred; `async def` tests need asyncio's loop."""
     if name.startswith("test_") and inspect.iscoroutinefunction(obj):
         setattr(collector.obj, name, deferred_f_from_coro_f(obj))
+
+
+def pytest_collection_finish():
+    """A collection that looked through the whole suite would outlast a short deadline."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
