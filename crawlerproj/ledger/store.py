@@ -1,4 +1,4 @@
-"""The ledger's file, its format, and which run it is in.
+"""The ledger's file, and which run it is in.
 
 A run is one pass over the list. It takes one session, or several if it is stopped and resumed.
 Every session reads the list afresh, and fetches what has no result from this run.
@@ -14,37 +14,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from crawlerproj.ledger.schema import (
+    APPLICATION_ID,
+    FORMAT,
+    SCHEMA,
+    format_of,
+    migrate,
+    upgrade_state,
+)
 from crawlerproj.ledger.sqlite import connect, connect_to_read
 from crawlerproj.model.exits import UsageError
 
-FORMAT = 2
 FILE_NAME = "ledger.sqlite"
 
-_APPLICATION_ID = 0x43524C50
 _CHECKED_UP_TO = 256 << 20  # a full check of a larger file would hold up the start
 _RECENT_RUNS = 3
-_SCHEMA = f"""
-PRAGMA auto_vacuum = INCREMENTAL;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE state (json TEXT NOT NULL);
--- session: the last that wanted a row for it; 0 for a link that was not followed
-CREATE TABLE fetches (
-    id INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, session INT NOT NULL, depth INT, found_on TEXT
-);
-CREATE TABLE lines (id INTEGER PRIMARY KEY, fetch INT NOT NULL, line INT, url TEXT, cells TEXT);
-CREATE INDEX lines_by_fetch ON lines (fetch);
-CREATE TABLE results (
-    fetch INTEGER PRIMARY KEY, session INT NOT NULL, state INT NOT NULL,
-    item TEXT, refusals INT, notes TEXT, known TEXT
-);
-CREATE TABLE links (
-    source INT, target INT, fragment TEXT, is_asset INT, text TEXT, times INT,
-    PRIMARY KEY (source, target, fragment)
-) WITHOUT ROWID;
-CREATE INDEX links_by_target ON links (target);
-CREATE TABLE anchors (page INT, name TEXT, PRIMARY KEY (page, name)) WITHOUT ROWID;
-"""
 
 
 @dataclass
@@ -69,29 +53,22 @@ class State:
     recent_runs: list[list[int]] = field(default_factory=list)
 
 
-def _parse_state(stored: str) -> State:
-    """Format 1 has the same tables. Its JSON lacks some keys, and has another name for one."""
-    values = json.loads(stored)
-    if "recipe" in values:
-        values["fingerprint"] = values.pop("recipe")
-    return State(**values)
-
-
 class Ledger:
     """The open database, always within a transaction, and the state of its run."""
 
     def __init__(self, db: sqlite3.Connection, resources: ExitStack) -> None:
         self.db, self._resources = db, resources
         resources.callback(db.close)
-        stored = db.execute("SELECT json FROM state").fetchone()
-        self.state = _parse_state(stored[0]) if stored else State()
-        self.resumed = self.catching_up = False
         db.execute("BEGIN")
+        migrate(db)  # It is saved by the first commit, so a refused run changes nothing.
+        stored = db.execute("SELECT json FROM state").fetchone()
+        self.state = State(**json.loads(stored[0])) if stored else State()
+        self.resumed = self.catching_up = False
 
     @classmethod
     def temporary(cls) -> "Ledger":
         db = connect()
-        db.executescript(_SCHEMA)
+        db.executescript(SCHEMA)
         return cls(db, ExitStack())
 
     @classmethod
@@ -116,9 +93,7 @@ class Ledger:
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA wal_autocheckpoint = 4000")
-            ledger = cls(db, resources.pop_all())
-            db.execute(f"PRAGMA user_version = {FORMAT}")  # with the first commit
-            return ledger
+            return cls(db, resources.pop_all())
 
     @classmethod
     def for_reading(cls, folder: Path) -> "Ledger":
@@ -129,7 +104,11 @@ class Ledger:
             raise UsageError(f"{folder} is not a JOBDIR: it has no {FILE_NAME}.")
         _check(path)
         is_writable = os.access(folder, os.W_OK) and os.access(path, os.W_OK)
-        return cls(connect_to_read(path, is_frozen=not is_writable), ExitStack())
+        db = connect_to_read(path, is_frozen=not is_writable)
+        if format_of(db) < FORMAT:  # A reader must not write, so it migrates a temporary copy.
+            with closing(db) as original:
+                original.backup(db := connect())
+        return cls(db, ExitStack())
 
     @property
     def has_history(self) -> bool:
@@ -142,8 +121,6 @@ class Ledger:
         self.resumed = not state.finished and is_recent and fingerprint == state.fingerprint
         if fingerprint != state.fingerprint:
             state.fingerprint_since = state.session
-        elif not state.fingerprint_since:  # format 1 did not store it
-            state.fingerprint_since = state.run_start
         if not self.resumed:
             (last_fetch,) = self.db.execute("SELECT coalesce(max(id), 0) FROM fetches").fetchone()
             state.recent_runs = [*state.recent_runs, [state.session, last_fetch]][-_RECENT_RUNS:]
@@ -189,7 +166,7 @@ def _create(path: Path) -> None:
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     with closing(connect(str(draft.absolute()))) as db:
-        db.executescript("PRAGMA journal_mode = OFF;" + _SCHEMA)
+        db.executescript("PRAGMA journal_mode = OFF;" + SCHEMA)
     for suffix in ("-wal", "-shm"):  # of a ledger that someone deleted
         Path(f"{path}{suffix}").unlink(missing_ok=True)
     draft.rename(path)
@@ -211,12 +188,13 @@ def _find_problem(db: sqlite3.Connection, thorough: bool) -> str | None:
     def pragma(name: str) -> Any:
         return db.execute(f"PRAGMA {name}").fetchone()[0]
 
-    if pragma("application_id") != _APPLICATION_ID:
+    if pragma("application_id") != APPLICATION_ID:
         return "is damaged, or was not written by crawlerproj"
-    if (found := pragma("user_version")) > FORMAT:
+    if (found := format_of(db)) > FORMAT:
         return f"has the newer format {found}, and this version reads format {FORMAT}"
     if thorough and (verdict := pragma("quick_check(1)")) != "ok":
         return f"is damaged ({verdict.splitlines()[-1]})"
     for (stored,) in db.execute("SELECT json FROM state"):
-        _parse_state(stored)
+        values = json.loads(stored)
+        State(**(values if found == FORMAT else upgrade_state(values)))
     return None

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from tests.support.crawling import read_rows
+from tests.support.crawling import SCRAPY, read_rows
 from tests.support.web import page
 
 
@@ -36,7 +36,7 @@ async def test_a_job_of_format_1_is_resumed_and_then_compared_with(serve, crawl,
     assert following.column("status", "change") == [(200, "same"), (404, "same"), (200, "same")]
     assert "if-none-match" not in web.pages[1].headers  # what it stored had met no check
     with closing(sqlite3.connect(tmp_path / "ledger.sqlite")) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (2,)
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)
 
 
 async def test_a_job_of_format_2_is_resumed_and_its_failures_go_on_counting(serve, crawl, tmp_path):
@@ -58,3 +58,17 @@ async def test_a_job_of_format_2_is_resumed_and_its_failures_go_on_counting(serv
     following = await crawl(**options)
     assert following.column("error") == [None, "http", "http", None]
     assert following.code == 3  # the 500 has now lasted two runs
+
+
+def test_export_reads_an_older_format_and_leaves_it_as_it_is(serve, launch, tmp_path):
+    (job := tmp_path / "job").mkdir()
+    restore("format-2.sql", job, serve({}))
+    stored = (job / "ledger.sqlite").read_bytes()
+    exported = launch(command=[SCRAPY, "export", str(job)]).wait()
+    assert exported.column("status", "change") == [
+        (200, "same"),
+        (404, "broke"),
+        (500, "broke"),
+        (None, None),
+    ]
+    assert (job / "ledger.sqlite").read_bytes() == stored
