@@ -1,4 +1,4 @@
-"""The item that pipelines see, and the columns of a row."""
+"""The item that pipelines see, and what the ledger stores beside it."""
 
 import time
 from dataclasses import dataclass
@@ -13,43 +13,6 @@ from crawlerproj.model.outcomes import Fault
 Row = dict[str, Any]
 
 ITEM_KEY = "crawlerproj_item"  # where a response keeps the item that was made from it
-
-ITEM_COLUMNS = (
-    "url",
-    "outcome",
-    "status",
-    "error",
-    "detail",
-    "final_url",
-    "redirects",
-    "redirect_chain",
-    "attempts",
-    "elapsed_ms",
-    "content_type",
-    "bytes",
-    "truncated",
-    "title",
-    "checked_at",
-)
-LINK_COLUMNS = ("depth", "found_on", "inlinks")
-CHANGE_COLUMNS = ("change", "previous_status", "failing_since")
-SAVE_COLUMNS = ("path", "sha256")
-OPTIONAL_FIELDS = (
-    "ip",
-    "http_version",
-    "ttfb_ms",
-    "cert_expires",
-    "sha256",
-    "etag",
-    "last_modified",
-    "canonical",
-    "noindex",
-    "description",
-    "body",
-    "h1",
-    "text",
-)
-OWN_COLUMNS = frozenset({"line", *ITEM_COLUMNS, *LINK_COLUMNS, *CHANGE_COLUMNS, "rendered"})
 
 
 class Link(NamedTuple):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from crawlerproj.columns import FIELDS, SAVE_COLUMNS, any_needs, field_named
 from crawlerproj.config import values as v
 from crawlerproj.config.exclusions import read_exclusions
 from crawlerproj.config.extract import Extractor
 from crawlerproj.config.extras import require_extra
 from crawlerproj.config.options import OPTIONS
-from crawlerproj.items import OPTIONAL_FIELDS, SAVE_COLUMNS
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.masking import mask_password
 from crawlerproj.model.urls import Address, is_path, parse_line, trim
@@ -24,7 +24,6 @@ FORMATS = (
 )
 
 _FORMAT_ALIASES = {"txt": "text", "md": "markdown", "jl": "jsonl", "ndjson": "jsonl"}
-_FIELDS = ("verdict", *OPTIONAL_FIELDS)
 
 
 class Shard(NamedTuple):
@@ -55,7 +54,7 @@ class Arguments:
     exclusions: tuple[re.Pattern[str], ...] = ()  # the patterns of both
     render: str = "never"
     fields: tuple[str, ...] = ()  # those that are read from a response, and stored
-    field_columns: tuple[str, ...] = ()  # the same, and `verdict`, in the order given
+    field_columns: tuple[str, ...] = ()  # the same, and the derived ones, in the order given
     save: str | None = None
     shard: Shard | None = None
     job: str | None = None
@@ -73,8 +72,7 @@ class Arguments:
     @property
     def needs_bodies(self) -> bool:
         """Whether the body of a file that is no page is of any use."""
-        is_read = not {"body", "sha256", "text"}.isdisjoint(self.fields)
-        return is_read or bool(self.save or self.extract)
+        return any_needs(self.fields, "body") or bool(self.save or self.extract)
 
     @property
     def label(self) -> str:
@@ -124,8 +122,8 @@ def _fields(value: Any) -> tuple[str, ...]:
     names = v.listed(value)
     for name in names:
         is_header = name.startswith("header:") and v.is_header_name(name.removeprefix("header:"))
-        if name not in _FIELDS and not is_header:
-            raise ValueError(f"some of {', '.join(_FIELDS)} and header:NAME")
+        if name not in FIELDS and not is_header:
+            raise ValueError(f"some of {', '.join(FIELDS)} and header:NAME")
     return tuple(dict.fromkeys(names))
 
 
@@ -171,7 +169,7 @@ ARGUMENTS: dict[str, tuple[v.Parser, str]] = {
     "exclude": (_pattern, "A regular expression: matching URLs are never requested"),
     "exclude_file": (v.text, "A file of such expressions, one a line, with # comment lines"),
     "render": (v.one_of("never", "auto", "always"), "Use a browser: never, auto or always"),
-    "fields": (_fields, f"More columns: {', '.join(_FIELDS)}, header:NAME"),
+    "fields": (_fields, f"More columns: {', '.join(FIELDS)}, header:NAME"),
     "save": (_folder, "A folder for the bodies of ok rows; adds the columns path and sha256"),
     "shard": (_shard, "i/n, from 0: only the hosts of that share"),
     "job": (v.text, "A job file: a path, or a name under spiders_config/"),
@@ -203,7 +201,7 @@ def combine(typed: Mapping[str, Any], from_job: Mapping[str, Any]) -> Arguments:
     if len(sources) > 1:
         raise UsageError(f"Give one of file, url and sitemap, not {' and '.join(sources)}.")
     asked = merged["field_columns"] = merged.get("fields", ())
-    merged["fields"] = tuple(name for name in asked if name != "verdict")
+    merged["fields"] = tuple(name for name in asked if field_named(name).read)
     if "missing_anchor" in merged.get("checks", ()):
         merged["anchors"] = True
     if "text" in asked:

@@ -10,8 +10,8 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 from parsel import Selector
 
+from crawlerproj.columns import RESERVED_COLUMNS
 from crawlerproj.config import values
-from crawlerproj.items import OWN_COLUMNS
 from crawlerproj.model.exits import UsageError
 
 _LANGUAGES = ("css", "xpath", "jmespath")
@@ -83,7 +83,7 @@ def _check_functions(node: Any) -> None:
 def _parse(name: str, given: Any, where: str) -> Extractor:
     if not name.strip():
         raise UsageError(f"{where}has a column with no name.")
-    if name in OWN_COLUMNS:
+    if name in RESERVED_COLUMNS:
         raise UsageError(f"{where} is one of the crawler's own columns; choose another name.")
     options = given if isinstance(given, dict) else {"css": given}
     for key in options:

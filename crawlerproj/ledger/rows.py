@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from crawlerproj.items import OWN_COLUMNS, Row
+from crawlerproj.columns import COLUMNS, RESERVED_COLUMNS
+from crawlerproj.items import Row
 from crawlerproj.ledger.anchors import AnchorLookup
 from crawlerproj.ledger.history import expectations_of, parse_previous, runs_missed
 from crawlerproj.ledger.keys import url_in
@@ -19,7 +20,6 @@ from crawlerproj.verdicts.evidence import evidence_in
 from crawlerproj.verdicts.expectations import Expected
 from crawlerproj.verdicts.line import LineJudge, RowFacts
 from crawlerproj.verdicts.rules import RowRules
-from crawlerproj.verdicts.verdict import verdict_of
 
 # What a line without a result is told, by the way in which the run ended.
 ABSENT = {
@@ -59,7 +59,7 @@ def columns_of(state: State) -> list[str]:
 
 
 def _passed_through(state: State) -> list[str]:
-    taken = {*OWN_COLUMNS, *state.columns, *state.pipeline_columns}
+    taken = {*RESERVED_COLUMNS, *state.columns, *state.pipeline_columns}
     names = []
     for name in state.input_columns:
         if name in taken:
@@ -135,8 +135,9 @@ class Rows:
                 row["depth"], row["found_on"] = record.depth, record.found_on
                 row["inlinks"] = record.inlinks
             self.facts = self._judge(row, record, cells)
-            if self.rules.has_verdict_column:
-                row["verdict"] = verdict_of(row)
+            for name in self.rules.derived_columns:
+                if derive := COLUMNS[name].derive:
+                    row[name] = derive(row, self.facts.before)
             yield row
 
     def _judge(self, row: Row, record: _Record, cells: Sequence[str]) -> RowFacts:

@@ -64,4 +64,6 @@ def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
     if "recipe" in state:  # format 1
         state["fingerprint"] = state.pop("recipe")
     state.setdefault("fingerprint_since", state.get("run_start", 0))
+    if state.get("rules", {}).pop("has_verdict_column", False):
+        state["rules"]["derived_columns"] = ["verdict"]
     return state

@@ -8,32 +8,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scrapy.utils.serialize import ScrapyJSONEncoder
 
-from crawlerproj.outputs.tables import TIME_COLUMNS, Column, SpooledRows
+from crawlerproj.columns import COLUMNS
+from crawlerproj.outputs.tables import Column, SpooledRows
 
 _GROUP_ROWS, _GROUP_BYTES = 100_000, 4 << 20
 _EXACT_IN_FLOAT, _INT64 = 1 << 53, 1 << 63
 
 _TIME = pa.timestamp("us", "UTC")
 _CHAIN = pa.list_(pa.struct([("status", pa.int64()), ("url", pa.string())]))
-_WHOLE_COLUMNS = (
-    "line",
-    "status",
-    "redirects",
-    "attempts",
-    "elapsed_ms",
-    "bytes",
-    "depth",
-    "inlinks",
-    "previous_status",
-    "ttfb_ms",
-)
+_ARROW_TYPES = {"int": pa.int64(), "bool": pa.bool_(), "time": _TIME, "chain": _CHAIN}
 # Our columns have these types even with no value in them. All our others are text.
-_OWN_TYPES = {
-    **dict.fromkeys(_WHOLE_COLUMNS, pa.int64()),
-    **dict.fromkeys(("truncated", "rendered", "noindex"), pa.bool_()),
-    **dict.fromkeys(TIME_COLUMNS, _TIME),
-    "redirect_chain": _CHAIN,
-}
+_OWN_TYPES = {name: _ARROW_TYPES[own.type] for name, own in COLUMNS.items() if own.type != "text"}
 _SCALARS = {
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),

@@ -9,9 +9,10 @@ from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 from scrapy.exporters import BaseItemExporter
 
+from crawlerproj.columns import COLUMNS
 from crawlerproj.items import Row
 
-TIME_COLUMNS = frozenset({"checked_at", "failing_since", "cert_expires"})
+TIME_COLUMNS = frozenset(name for name, column in COLUMNS.items() if column.type == "time")
 
 _CHUNK_BYTES = 256 << 10
 

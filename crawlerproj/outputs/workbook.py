@@ -16,7 +16,8 @@ from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_col_to_name
 from xlsxwriter.worksheet import Worksheet
 
-from crawlerproj.items import OPTIONAL_FIELDS, OWN_COLUMNS, Row
+from crawlerproj.columns import COLUMNS
+from crawlerproj.items import Row
 from crawlerproj.outputs.atomic import scratch_folder
 from crawlerproj.outputs.exporters import flatten
 from crawlerproj.outputs.tables import TIME_COLUMNS, Column, SpooledRows
@@ -169,7 +170,7 @@ def _width(column: Column, sample: list[Row]) -> int:
 
 def _is_numbers_as_text(name: str, sample: list[Row]) -> bool:
     """A list's own columns arrive as text, and a column such as `Visits` should still sort."""
-    if name in OWN_COLUMNS or name in OPTIONAL_FIELDS:
+    if name in COLUMNS:
         return False
     texts = [value for row in sample if (value := row.get(name)) and type(value) is str]
     return bool(texts) and all(map(_PLAIN_NUMBER.fullmatch, texts))

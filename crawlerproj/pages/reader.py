@@ -11,12 +11,12 @@ from weakref import WeakKeyDictionary
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
+from crawlerproj.columns import any_needs
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.config.extract import Extractor
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.pages.content import Content, Parts, parse_page, parse_unless_deep
 from crawlerproj.pages.document import looks_like_json
-from crawlerproj.pages.fields import FROM_OUTLINE
 from crawlerproj.pages.text import content_type, is_html, is_stylesheet, media_type
 from crawlerproj.pages.workers import ParserProcesses
 
@@ -68,8 +68,8 @@ class PageReader:
     def __init__(self, arguments: Arguments, settings: BaseSettings) -> None:
         self._arguments, self._reads_links = arguments, arguments.reads_links
         asked = {*arguments.fields, *arguments.checks}
-        self._needs_outline = arguments.render == "auto" or not FROM_OUTLINE.isdisjoint(asked)
-        self._needs_main_text = "text" in arguments.fields
+        self._needs_outline = arguments.render == "auto" or any_needs(asked, "outline")
+        self._needs_main_text = any_needs(arguments.fields, "main_text")
         self._has_slow_query = _has_slow_query(arguments.extract)
         self._workers = ParserProcesses(settings["PARSE_TIMEOUT"])
         self._for_worker = _Turns(_worker_count(settings["PROCESSES"]))

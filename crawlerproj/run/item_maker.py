@@ -7,6 +7,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from crawlerproj.columns import any_needs
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.downloader import downloader_of
 from crawlerproj.engine.gc_tuning import BodyCollector
@@ -86,7 +87,7 @@ class ItemMaker:
 
     def _request_meta(self) -> dict[str, Any]:
         arguments, meta = self._arguments, {"verbatim_url": True}
-        if "cert_expires" in arguments.fields or "cert_expiry" in arguments.checks:
+        if any_needs(arguments.fields, "certificate") or "cert_expiry" in arguments.checks:
             meta["wants_certificate"] = True
         if not arguments.needs_bodies:
             meta[STATUS_SUFFICES_KEY] = True

@@ -6,16 +6,16 @@ from zlib import crc32
 
 from scrapy.settings import BaseSettings
 
+from crawlerproj.columns import COLUMNS, field_named
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.follow.graph import Graph, needs_steps
-from crawlerproj.items import ITEM_COLUMNS, FetchResult, Row, UrlItem
+from crawlerproj.items import FetchResult, Row, UrlItem
 from crawlerproj.ledger.history import expectations_of
 from crawlerproj.ledger.results import Results, Stage, StoredResult, result_of
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.fetch import Fetch, Validators
-from crawlerproj.pages.fields import FROM_CONNECTION
 from crawlerproj.pages.validators import OF_THE_BODY
 from crawlerproj.saving.folder import has_file
 from crawlerproj.verdicts.evidence import text_evidence
@@ -47,7 +47,7 @@ class Recorder:
         refreshes = settings["REDIRECT_ENABLED"] and settings["METAREFRESH_ENABLED"]
         longest = f"{settings['METAREFRESH_MAXDELAY']:g}" if refreshes else "none"
         self._fingerprint = crc32(f"{ledger.state.fingerprint} refresh={longest}".encode())
-        self._columns = {"line", *ITEM_COLUMNS, *ledger.state.columns}
+        self._columns = set(ledger.state.columns)
         self._kept_on_304 = [
             name
             for name in (
@@ -56,7 +56,7 @@ class Recorder:
                 *arguments.save_columns,
                 *arguments.extract,
             )
-            if name not in FROM_CONNECTION
+            if name not in arguments.fields or field_named(name).after_304 != "fresh"
         ]
         self.expectations = expectations_of(ledger.state)
         self._checks_anchors = "missing_anchor" in arguments.checks
@@ -219,4 +219,4 @@ def _is_renewed(column: str, of_the_304: object, stored: object) -> bool:
         return stored is None
     if column.startswith("header:"):
         return column.lower() not in OF_THE_BODY
-    return column in ("etag", "last_modified", "noindex")
+    return column in COLUMNS and COLUMNS[column].after_304 == "fresh_if_sent"

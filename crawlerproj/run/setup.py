@@ -8,6 +8,7 @@ from pathlib import Path
 from scrapy import Spider
 from scrapy.settings import BaseSettings
 
+from crawlerproj.columns import field_named, names_in
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.downloader import downloader_of
 from crawlerproj.engine.shutdown import Shutdown
@@ -15,7 +16,7 @@ from crawlerproj.extensions.closespider import CloseSpider
 from crawlerproj.follow.follower import Follower
 from crawlerproj.follow.graph import Graph
 from crawlerproj.follow.sitemaps import FetchedSitemap, SitemapSource
-from crawlerproj.items import CHANGE_COLUMNS, ITEM_COLUMNS, LINK_COLUMNS, UrlItem
+from crawlerproj.items import UrlItem
 from crawlerproj.ledger.controls import origins_that_answered
 from crawlerproj.ledger.lines import Lines
 from crawlerproj.ledger.results import Stage
@@ -136,20 +137,20 @@ def _row_rules(arguments: Arguments, settings: BaseSettings) -> RowRules:
         expect_text=arguments.expect_text,
         base=arguments.base and mask_password(arguments.base),
         fail_after=settings["FAIL_AFTER"] if settings["JOBDIR"] else 1,
-        has_verdict_column="verdict" in arguments.field_columns,
+        derived_columns=[name for name in arguments.field_columns if field_named(name).derive],
         counts_missing_anchors="missing_anchor" in arguments.checks,
         exclusions=[pattern.pattern for pattern in arguments.exclusions if arguments.anchors],
     )
 
 
 def _columns(arguments: Arguments, compares: bool) -> list[str]:
-    columns = ["line", *ITEM_COLUMNS]
+    columns = list(names_in("always"))
     if arguments.reads_links or arguments.sitemap:
-        columns += LINK_COLUMNS
+        columns += names_in("links")
     if compares:
-        columns += CHANGE_COLUMNS
+        columns += names_in("history")
     if arguments.render != "never":
-        columns.append("rendered")
+        columns += names_in("render")
     return [*columns, *arguments.field_columns, *arguments.extract, *arguments.save_columns]
 
 

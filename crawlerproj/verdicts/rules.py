@@ -16,6 +16,6 @@ class RowRules:
     expect_text: str | None = None
     base: str | None = None
     fail_after: int = 1
-    has_verdict_column: bool = False
+    derived_columns: Sequence[str] = ()  # the fields that are computed from the row
     counts_missing_anchors: bool = False
     exclusions: Sequence[str] = ()  # patterns, which silence a matching URL#fragment

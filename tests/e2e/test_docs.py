@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from crawlerproj.columns import COLUMNS
 from crawlerproj.commands.help import default_of
 from crawlerproj.config.arguments import ARGUMENTS
 from crawlerproj.config.options import OPTIONS
-from crawlerproj.items import OPTIONAL_FIELDS, OWN_COLUMNS
 from crawlerproj.model.outcomes import OUTCOME_OF
 from tests.support.crawling import ROOT, SCRAPY, project_settings, read_rows
 from tests.support.forked import run_forked
@@ -60,7 +60,7 @@ def test_the_reference_has_every_argument_and_setting_with_its_default():
 
 def test_every_column_and_error_is_explained():
     named = set(re.findall(r"`(\w+)`", documented("rows.md")))
-    assert {*OWN_COLUMNS, *OPTIONAL_FIELDS, *OUTCOME_OF} <= named
+    assert {*COLUMNS, *OUTCOME_OF} <= named
 
 
 def test_links_between_pages_lead_somewhere():

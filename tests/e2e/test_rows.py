@@ -2,7 +2,7 @@
 
 import pytest
 
-from crawlerproj.items import ITEM_COLUMNS
+from crawlerproj.columns import names_in
 from tests.support.web import free_port, page, redirect
 
 
@@ -25,7 +25,7 @@ async def test_every_line_gets_its_row_in_order(serve, crawl):
         (6, "skipped", None, "unsupported_scheme", 0),
         (7, "failed", None, "connect", 4),
     ]
-    assert all(list(row) == ["line", *ITEM_COLUMNS] for row in run.rows)
+    assert all(list(row) == list(names_in("always")) for row in run.rows)
     assert run.rows[0]["elapsed_ms"] >= 100
     assert run.code == 0
 

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from crawlerproj.items import ITEM_COLUMNS, BrokenLink
+from crawlerproj.columns import names_in
+from crawlerproj.items import BrokenLink
 from crawlerproj.outputs.incidents import Incidents
 from crawlerproj.outputs.report.page import Report
 from crawlerproj.outputs.summary import Summary
@@ -86,7 +87,7 @@ def test_the_report_stays_small_and_says_what_it_left_out(tmp_path):
 
     def row_of(number):
         url = f"http://host{number // (1 + number % 3)}.test/" + "<é>" * (number % 200)
-        return dict.fromkeys([*ITEM_COLUMNS, *own, "found_on"], url) | {
+        return dict.fromkeys([*names_in("always"), *own, "found_on"], url) | {
             "line": number,
             "outcome": ("failed", "ok", "failed", "skipped", "unfinished")[number % 5],
             "error": ("http", None, "noindex", number, number)[number % 5],

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
-from crawlerproj.items import OPTIONAL_FIELDS, OWN_COLUMNS
+from crawlerproj.columns import COLUMNS, FIELDS
 from crawlerproj.outputs import parquet, tables, workbook
 from crawlerproj.outputs.atomic import scratch_folder
 from crawlerproj.outputs.tables import ParquetExporter, WorkbookExporter
@@ -102,10 +102,10 @@ def test_a_scratch_folder_that_a_kill_left_is_swept_and_a_live_one_is_not(tmp_pa
 
 async def test_our_columns_have_the_same_types_with_values_and_without(serve, crawl, tmp_path):
     web = serve(lambda seen: redirect("/") if seen.path == "/old" else page("<title>7</title>"))
-    options = {"fields": ",".join(OPTIONAL_FIELDS), "follow": "site", "JOBDIR": tmp_path / "job"}
+    options = {"fields": ",".join(FIELDS), "follow": "site", "JOBDIR": tmp_path / "job"}
     run = await crawl([web.url("/old"), "junk"], out="out.parquet", **options)
     table = pq.read_table(run.out)
-    empty = as_table([], fields_to_export=[*OWN_COLUMNS, *OPTIONAL_FIELDS])
+    empty = as_table([], fields_to_export=list(COLUMNS))
     assert all(field.type == empty.schema.field(field.name).type for field in table.schema)
     first = table.to_pylist()[0]
     assert (first["status"], first["title"], first["noindex"]) == (200, "7", False)
