@@ -3,13 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from crawlerproj.config.moved import register_moved_modules
 from crawlerproj.model.exits import CrawlError, UsageError
 
 __version__ = "1.1.0"
 __all__ = ["CrawlError", "UsageError", "acrawl", "crawl"]
-
-register_moved_modules()
 
 if TYPE_CHECKING:
     from crawlerproj.api import acrawl, crawl

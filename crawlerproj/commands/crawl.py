@@ -24,7 +24,7 @@ from crawlerproj.config.values import did_you_mean
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.extensions.closespider import CloseSpider
 from crawlerproj.model.exits import SIGNAL_BASE, Exit, UsageError
-from crawlerproj.model.urls import mask_password
+from crawlerproj.model.masking import mask_password
 from crawlerproj.outputs.atomic import discard_drafts
 from crawlerproj.outputs.console import Console, restore_cursor
 from crawlerproj.outputs.logs import survive_a_full_log

@@ -13,9 +13,8 @@ from scrapy.settings import Settings
 
 from crawlerproj.commands.help import extend_help, program, refuse
 from crawlerproj.commands.tools import check_logging, plainly_spelt
-from crawlerproj.config.components import use_our_exporters
+from crawlerproj.config.components import check_typed, use_our_exporters
 from crawlerproj.config.feeds import set_typed_feeds
-from crawlerproj.config.names import check_typed
 from crawlerproj.config.options import validate_settings
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger

@@ -8,8 +8,8 @@ from scrapy.crawler import Crawler
 from scrapy.settings import Settings
 from scrapy.utils.misc import load_object
 
+from crawlerproj.addon import prepare_settings
 from crawlerproj.commands.help import refuse
-from crawlerproj.config.addon_settings import prepare_settings
 from crawlerproj.config.options import parse_setting
 from crawlerproj.engine.scrapy_internals import on_new_crawler
 from crawlerproj.model.exits import UsageError

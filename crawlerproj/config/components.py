@@ -1,22 +1,72 @@
-"""The components that a crawl of a list needs, and no others: each one costs on every URL."""
+"""Finds and checks the user's components, and selects those of Scrapy's that a list needs.
+
+Every enabled component costs time on each URL, so the `urls` spider turns the others off.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from scrapy.pipelines import ItemPipelineManager
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+from scrapy.utils.misc import load_object
 
-from crawlerproj.config.names import is_given, load_component, own_components
+from crawlerproj.config.options import is_given, misspelt_settings, typed_names
 from crawlerproj.model.exits import UsageError
 
-# A longer refresh shows its page first, or ends a session. Other spiders keep Scrapy's default.
+# A refresh with a longer delay is no redirect: its page is meant to be read, or it ends a session.
 REFRESH_MAX_DELAY = 5
 
+ADDON = "crawlerproj.addon.Addon"
+
+_COMPONENTS = (
+    "ADDONS",
+    "ITEM_PIPELINES",
+    "DOWNLOADER_MIDDLEWARES",
+    "SPIDER_MIDDLEWARES",
+    "EXTENSIONS",
+)
 _EXPORTERS = "crawlerproj.outputs.exporters"
 _PIPELINES = "crawlerproj.pipelines.Pipelines"
 _NO_DUPEFILTER = "scrapy.dupefilters.BaseDupeFilter"
 _FOR_OWN_REQUESTS = "crawlerproj.middlewares.own_requests"
 
 
+def own_components(settings: BaseSettings) -> Iterator[tuple[str, Any]]:
+    """Yields the setting and the path of each component that the user has added."""
+    for name in _COMPONENTS:
+        for path, order in settings.getdict(name).items():
+            if order is not None and path != ADDON:
+                yield name, path
+
+
+def load_component(setting: str, path: Any) -> Any:
+    try:
+        return load_object(path)
+    except (ImportError, NameError, TypeError, ValueError) as error:
+        raise UsageError(f"{setting}: {path} cannot be loaded: {error}.") from None
+
+
+def check_typed(settings: BaseSettings) -> None:
+    """Raises UsageError for a component that cannot be loaded, or a misspelt setting."""
+    for name, path in own_components(settings):
+        load_component(name, path)
+    check_spelling(typed_names(settings), settings)
+
+
+def check_spelling(names: Iterable[str], settings: BaseSettings, where: str = "") -> None:
+    """Raises UsageError if one of the names is a near miss of a known setting.
+
+    The user's own components may read settings of any name. If there are any, a near miss only
+    gets a notice, from `ignored.notices_for`.
+    """
+    if not any(own_components(settings)) and (message := next(misspelt_settings(names), None)):
+        raise UsageError(where + message)
+
+
 def select_components(settings: BaseSettings) -> None:
-    has_own = any(own_components(settings))  # and so, maybe, requests that are not the list's
+    """Changes `settings` so that only the components that the `urls` spider needs are enabled."""
+    # A user's component may send requests of its own, which need Scrapy's usual handling.
+    has_own = any(own_components(settings))
     dupefilter = f"{_FOR_OWN_REQUESTS}.OwnDupeFilter" if has_own else _NO_DUPEFILTER
     settings.setdict(
         {
@@ -27,7 +77,7 @@ def select_components(settings: BaseSettings) -> None:
             "STATS_CLASS": "crawlerproj.engine.scrapy_internals.QuickStats",
             "LOG_FORMATTER": "crawlerproj.outputs.logs.QuietLogFormatter",
             "WARN_ON_GENERATOR_RETURN_VALUE": False,
-            "DEFAULT_DROPITEM_LOG_LEVEL": "DEBUG",  # the summary counts them
+            "DEFAULT_DROPITEM_LOG_LEVEL": "DEBUG",  # The summary counts dropped items.
         },
         "addon",
     )
@@ -38,14 +88,14 @@ def select_components(settings: BaseSettings) -> None:
     _select_spider_middlewares(settings)
     _select_downloader_middlewares(settings, has_own)
     _select_extensions(settings)
-    if settings.getbool("HTTPCACHE_ENABLED"):  # it would store a 304 as if it were the page
+    if settings.getbool("HTTPCACHE_ENABLED"):  # The cache would store a 304 in place of the page.
         settings.set("CONDITIONAL_REQUESTS", False, SETTINGS_PRIORITIES["cmdline"])
     if not settings["DRY_RUN"] and (settings["PROCESSES"] > 1 or settings["CLUSTER"]):
         settings.set("SCHEDULER", "crawlerproj.cluster.scheduler.BatchScheduler", "cmdline")
 
 
 def _extend_item_processor(settings: BaseSettings) -> None:
-    """Ours goes on top of the user's, or a URL whose item is dropped would have no row."""
+    """Combines the user's ITEM_PROCESSOR with ours, which gives a dropped item's URL its row."""
     name = "ITEM_PROCESSOR"
     given, ours = load_component(name, settings[name]), load_component(name, _PIPELINES)
     if not (isinstance(given, type) and issubclass(given, ItemPipelineManager)):
@@ -63,7 +113,7 @@ def _select_spider_middlewares(settings: BaseSettings) -> None:
 
 
 def _select_downloader_middlewares(settings: BaseSettings, has_own: bool) -> None:
-    """The add-on's own come later."""
+    """Removes the stock middlewares that are not needed. The add-on adds ours afterwards."""
     wanted = {
         "HttpCacheMiddleware": settings.getbool("HTTPCACHE_ENABLED"),
         "HttpAuthMiddleware": has_own or settings["HTTPAUTH_USER"] or settings["HTTPAUTH_PASS"],

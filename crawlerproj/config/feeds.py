@@ -11,7 +11,7 @@ from scrapy.utils.misc import load_object
 from crawlerproj.config.extras import require_extra
 from crawlerproj.config.values import did_you_mean, table
 from crawlerproj.model.exits import UsageError
-from crawlerproj.model.urls import mask_password
+from crawlerproj.model.masking import mask_password
 
 FeedOptions = dict[str, Any]
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
-from crawlerproj.config.names import is_given
-from crawlerproj.config.options import LIST_OPTIONS
+from crawlerproj.config.options import LIST_OPTIONS, is_given, misspelt_settings, typed_names
 
 
 def _because(reason: str, *names: str) -> dict[str, str]:
@@ -92,7 +91,7 @@ ROW_META = {
 
 
 def notices_for(settings: BaseSettings, is_list: bool) -> Iterator[str]:
-    """One sentence for each setting that the user has given in vain."""
+    """Yields one sentence for each setting of the user's that has no effect."""
     ignored = dict(SETTINGS)
     if is_list or not is_given("SCHEDULER", settings):
         ignored |= SCHEDULER_SETTINGS
@@ -102,10 +101,12 @@ def notices_for(settings: BaseSettings, is_list: bool) -> Iterator[str]:
         if is_given(name, settings):
             yield f"{name} has no effect here: {reason}."
     if is_list:
+        for message in misspelt_settings(typed_names(settings)):
+            yield f"{message} It has no effect unless a component of your own reads it."
         for name, reason in LIST_SETTINGS.items():
             if is_given(name, settings):
                 yield f"{name} has no effect on the list's URLs: {reason}."
-    elif settings["COMMANDS_MODULE"] == "crawlerproj.commands":  # elsewhere they may be its own
+    elif settings["COMMANDS_MODULE"] == "crawlerproj.commands":  # Other projects may use the names.
         for name in sorted(LIST_OPTIONS):
             if settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"]:
                 yield f"{name} has no effect here: only the urls spider reads it."

@@ -14,11 +14,11 @@ from w3lib.encoding import html_to_unicode
 
 from crawlerproj.config import values
 from crawlerproj.config.arguments import ARGUMENTS, parse_argument
+from crawlerproj.config.components import check_spelling
 from crawlerproj.config.extract import parse_extract
 from crawlerproj.config.feeds import named_feeds
 from crawlerproj.config.hosts import parse_hosts
-from crawlerproj.config.names import check_names
-from crawlerproj.config.options import OPTIONS, parse_setting
+from crawlerproj.config.options import JOB_PRIORITY, OPTIONS, parse_setting
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.masking import mask_password
 
@@ -29,7 +29,6 @@ _KEYS = (*(name for name in ARGUMENTS if name != "job"), "feeds", *_TABLES)
 _PATH_SETTINGS = ("JOBDIR", "LINKS_FILE", "REPORT_FILE", "METRICS_FILE", "LOG_FILE")
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 _URI = re.compile(r"[a-z][a-z0-9+.-]*://|stdout:|-:")
-_PRIORITY = 35  # above the project and the spider, below the command line
 
 
 @dataclass
@@ -125,7 +124,7 @@ def _apply_metrics_file(content: dict[str, Any], settings: Settings, folder: Pat
     """First of all, so that the metrics tell of a fault anywhere else in the file."""
     with suppress(UsageError, LookupError, TypeError):
         if name := _expand(content["settings"]["METRICS_FILE"], set(), ""):
-            settings.set("METRICS_FILE", _beside(folder, name), _PRIORITY)
+            settings.set("METRICS_FILE", _beside(folder, name), JOB_PRIORITY)
 
 
 def _apply_settings(content: dict[str, Any], settings: Settings, folder: Path, where: str) -> None:
@@ -148,8 +147,8 @@ def _apply_settings(content: dict[str, Any], settings: Settings, folder: Path, w
         other = typed_hosts.get(host, {})
         typed_hosts[host] = own | other if is_typed else other | own
     settings.set("DOWNLOAD_SLOTS", typed_hosts, "cmdline")
-    settings.setdict(given, _PRIORITY)
-    check_names(typed, settings, where)
+    settings.setdict(given, JOB_PRIORITY)
+    check_spelling(typed, settings, where)
 
 
 def _feeds(given: Any, settings: Settings, where: str) -> dict[str, dict[str, Any]]:
@@ -163,7 +162,7 @@ def _feeds(given: Any, settings: Settings, where: str) -> dict[str, dict[str, An
 
 
 def _is_typed(settings: BaseSettings, name: str) -> bool:
-    return (settings.getpriority(name) or 0) > _PRIORITY
+    return (settings.getpriority(name) or 0) > JOB_PRIORITY
 
 
 def _beside(folder: Path, path: str) -> str:

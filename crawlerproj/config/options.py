@@ -3,17 +3,18 @@
 import logging
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from scrapy.settings import BaseSettings, default_settings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
 
 from crawlerproj.config import values as v
 from crawlerproj.config.hosts import parse_hosts
 from crawlerproj.model.exits import UsageError
 from crawlerproj.verdicts.tally import parse_fail_on
 
-SCRAPYS = object()  # the default is Scrapy's, or that of settings.py
+SCRAPYS = object()  # Marks a setting whose default comes from Scrapy or from settings.py.
+JOB_PRIORITY = 35  # A job file ranks above the project and the spider, and below the command line.
 
 
 class Option(NamedTuple):
@@ -128,11 +129,21 @@ LIST_OPTIONS = frozenset(
     }
 )
 
-_SECRETIVE = {"DEFAULT_REQUEST_HEADERS", "DOWNLOAD_SLOTS", "FEEDS"}  # never repeated
+SCRAPY_NAMES = frozenset(name for name in dir(default_settings) if name.isupper()) | {
+    "CONCURRENT_REQUESTS_PER_IP"  # deprecated, so it has no default
+}
+
+# An error message never repeats the value of these, since it may hold a token.
+_MAY_HOLD_SECRETS = {"DEFAULT_REQUEST_HEADERS", "DOWNLOAD_SLOTS", "FEEDS"}
+# How similar a name, and each word in it, must be to a known one to count as a misspelling.
+_SIMILAR_NAME, _SIMILAR_WORD = 0.85, 0.7
 
 
-def _like_its_default(name: str, value: Any) -> Any:
-    """For Scrapy's other settings, where a wrong value would end in a traceback."""
+def _parse_like_its_default(name: str, value: Any) -> Any:
+    """Returns the value of one of Scrapy's other settings, checked against its default's type.
+
+    Scrapy would show a traceback for a value of the wrong type.
+    """
     default = getattr(default_settings, name, None)
     if name == "LOG_FORMAT":
         try:
@@ -155,10 +166,13 @@ def _like_its_default(name: str, value: Any) -> Any:
 
 
 def parse_setting(name: str, value: Any, where: str = "") -> Any:
+    """Returns the parsed value, or raises a UsageError whose message begins with `where`."""
     try:
-        return OPTIONS[name].parse(value) if name in OPTIONS else _like_its_default(name, value)
+        return (
+            OPTIONS[name].parse(value) if name in OPTIONS else _parse_like_its_default(name, value)
+        )
     except ValueError as expected:
-        shown = "" if name in _SECRETIVE else f", not {value!r}"
+        shown = "" if name in _MAY_HOLD_SECRETS else f", not {value!r}"
         raise UsageError(f"{where}{name} must be {expected}{shown}.") from None
 
 
@@ -174,3 +188,38 @@ def validate_settings(settings: BaseSettings, is_list: bool = True) -> None:
         if isinstance(given, BaseSettings):
             given.clear()
         settings.set(name, value, priority)
+
+
+def is_given(name: str, settings: BaseSettings) -> bool:
+    """Returns True if the user set this setting, and False if a default or an add-on did."""
+    return (settings.getpriority(name) or 0) > SETTINGS_PRIORITIES["addon"]
+
+
+def misspelt_settings(names: Iterable[str]) -> Iterator[str]:
+    """Yields a message for each unknown setting whose name is close to one of ours."""
+    for name in names:
+        if name not in OPTIONS and name not in SCRAPY_NAMES and (hint := _spelling_hint(name)):
+            yield f"There is no setting {name}.{hint}"
+
+
+def typed_names(settings: BaseSettings) -> list[str]:
+    """Returns the names of the settings that come from the command line or the job file."""
+    return [str(name) for name in settings if (settings.getpriority(name) or 0) >= JOB_PRIORITY]
+
+
+def _spelling_hint(name: str) -> str:
+    name = name.upper()
+    longer = [known for known in OPTIONS if known.startswith(f"{name}_")]
+    alike = [known for known in OPTIONS if not _differ_by_a_word(name, known)]
+    return v.did_you_mean(name, alike, _SIMILAR_NAME) or (
+        f" Did you mean {longer[0]}?" if len(longer) == 1 else ""
+    )
+
+
+def _differ_by_a_word(name: str, known: str) -> bool:
+    """Returns True for names of two words such as REPORT_TITLE and REPORT_FILE."""
+    words, others = name.split("_"), known.split("_")
+    return len(words) == len(others) == 2 and not all(
+        v.did_you_mean(word, [other], _SIMILAR_WORD)
+        for word, other in zip(words, others, strict=True)
+    )

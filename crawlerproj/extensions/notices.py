@@ -6,7 +6,7 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from crawlerproj.config import ignored
-from crawlerproj.config.names import own_components
+from crawlerproj.config.components import own_components
 from crawlerproj.engine.frontier_service import FetchOwner
 from crawlerproj.engine.services import Service
 from crawlerproj.model.fetch import META_KEY

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from scrapy.settings import Settings
 
 from crawlerproj.config.arguments import Arguments, combine
-from crawlerproj.config.components import select_components
-from crawlerproj.config.names import check_typed
+from crawlerproj.config.components import check_typed, select_components
 from crawlerproj.config.options import parse_setting, validate_settings
 from crawlerproj.inputs.folders import check_not_input
 from crawlerproj.model.exits import UsageError

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import scrapy
 
+from crawlerproj.addon import prepare_settings
 from crawlerproj.config import ignored
-from crawlerproj.config.addon_settings import prepare_settings
+from crawlerproj.config.components import check_typed
 from crawlerproj.config.limits import limits_from
-from crawlerproj.config.names import SCRAPY_NAMES, check_typed
-from crawlerproj.config.options import OPTIONS
+from crawlerproj.config.options import OPTIONS, SCRAPY_NAMES
 from crawlerproj.model.exits import UsageError
 from tests.support.crawling import project_settings
 
@@ -119,11 +119,15 @@ def test_either_setting_varies_the_delay(given, jitter):
     assert limits_from(settings).host.jitter == jitter
 
 
-def test_a_near_miss_is_refused_unless_it_is_the_users_own():
+def test_a_near_miss_is_refused_unless_a_users_component_may_read_it():
     class Pipeline:
         setting = "LINK_FILE"
 
-    check_typed(project_settings(REPORT_TITLE="x", LINK_FILE="x", ITEM_PIPELINES={Pipeline: 1}))
+    check_typed(project_settings(REPORT_TITLE="x"))
+    settings = project_settings(LINK_FILE="x", ITEM_PIPELINES={Pipeline: 1})
+    check_typed(settings)
+    [notice] = ignored.notices_for(settings, is_list=True)
+    assert "no setting LINK_FILE. Did you mean LINKS_FILE?" in notice
     for name in ("LINK_FILE", "REPORT_FIEL", "CONCURRENT_REQUESTS_PER_HOST", "rate_limit"):
         with pytest.raises(UsageError, match="Did you mean"):
             check_typed(project_settings(**{name: 1}))
