@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from w3lib.encoding import html_to_unicode
+
 from crawlerproj.columns import FIELDS, SAVE_COLUMNS, any_needs, field_named
 from crawlerproj.config import values as v
-from crawlerproj.config.exclusions import read_exclusions
 from crawlerproj.config.extract import Extractor
 from crawlerproj.config.extras import require_extra
 from crawlerproj.config.options import OPTIONS
@@ -51,7 +52,7 @@ class Arguments:
     anchors: bool = False
     exclude: re.Pattern[str] | None = None
     exclude_file: str | None = None
-    exclusions: tuple[re.Pattern[str], ...] = ()  # the patterns of both
+    exclusions: tuple[re.Pattern[str], ...] = ()  # the patterns of `exclude` and `exclude_file`
     render: str = "never"
     fields: tuple[str, ...] = ()  # those that are read from a response, and stored
     field_columns: tuple[str, ...] = ()  # the same, and the derived ones, in the order given
@@ -66,17 +67,17 @@ class Arguments:
 
     @property
     def save_columns(self) -> tuple[str, ...]:
-        """Those that `save` adds to the fields."""
+        """Returns the columns that `save` adds and that `fields` does not name already."""
         return tuple(name for name in SAVE_COLUMNS if self.save and name not in self.fields)
 
     @property
     def needs_bodies(self) -> bool:
-        """Whether the body of a file that is no page is of any use."""
+        """Returns True if the bodies of files other than web pages are needed too."""
         return any_needs(self.fields, "body") or bool(self.save or self.extract)
 
     @property
     def label(self) -> str:
-        """What a person would call this crawl."""
+        """Returns a short name for this crawl, for the report."""
         if named := self.job or self.file:
             return "standard input" if named == "-" else Path(named).name
         return mask_password(self.url or self.sitemap or "")
@@ -135,7 +136,7 @@ def _checks(value: Any) -> frozenset[str]:
 
 
 def _folder(value: Any) -> str | None:
-    """Absolute, as a cluster's workers have folders of their own."""
+    """Returns an absolute path, because a cluster's workers run in other folders."""
     path = v.text(str(value) if isinstance(value, Path) else value)
     if path and ("://" in path or "\0" in path):
         raise ValueError("a folder of this machine")
@@ -190,7 +191,10 @@ def parse_argument(name: str, value: Any, where: str = "") -> Any:
 
 
 def combine(typed: Mapping[str, Any], from_job: Mapping[str, Any]) -> Arguments:
-    """The command line wins, and its choice of a list replaces the job's."""
+    """Returns the checked arguments of the command line and the job file together.
+
+    The command line wins, and a list that it names replaces the job's list.
+    """
     given = {name: parse_argument(name, value) for name, value in typed.items()}
     if any(given.get(source) for source in SOURCES):
         from_job = {name: value for name, value in from_job.items() if name not in SOURCES}
@@ -206,7 +210,7 @@ def combine(typed: Mapping[str, Any], from_job: Mapping[str, Any]) -> Arguments:
         merged["anchors"] = True
     if "text" in asked:
         require_extra("text", "fields=text")
-    exclusions = read_exclusions(merged["exclude_file"]) if merged.get("exclude_file") else []
+    exclusions = _read_exclusions(merged["exclude_file"]) if merged.get("exclude_file") else []
     if merged.get("exclude"):
         exclusions.append(merged["exclude"])
     arguments = Arguments(**merged, exclusions=tuple(exclusions))
@@ -215,3 +219,22 @@ def combine(typed: Mapping[str, Any], from_job: Mapping[str, Any]) -> Arguments:
     if clash := set(arguments.extract) & set(arguments.field_columns):
         raise UsageError(f"{clash.pop()} is both in fields and in [extract]; rename the latter.")
     return arguments
+
+
+def _read_exclusions(name: str) -> list[re.Pattern[str]]:
+    """Returns the file's regular expressions, one a line. Blank and # lines are skipped."""
+    try:
+        text = html_to_unicode(None, Path(name).expanduser().read_bytes())[1]
+    except OSError as error:
+        raise UsageError(f"exclude_file {name} cannot be read: {error.strerror}.") from None
+    patterns = []
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if not line or line.startswith("#"):
+            continue
+        try:
+            patterns.append(re.compile(line))
+        except (re.error, OverflowError) as error:
+            raise UsageError(
+                f"exclude_file {name}, line {number}: {line!r} is no regular expression ({error})."
+            ) from None
+    return patterns

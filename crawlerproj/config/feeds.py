@@ -19,8 +19,8 @@ STDOUT = "stdout:"
 GZIP = "scrapy.extensions.postprocessing.GzipPlugin"
 OWN_FORMATS = {
     "lines": "crawlerproj.outputs.exporters.LineExporter",
-    "parquet": "crawlerproj.outputs.tables.ParquetExporter",
-    "xlsx": "crawlerproj.outputs.tables.WorkbookExporter",
+    "parquet": "crawlerproj.outputs.exporters.ParquetExporter",
+    "xlsx": "crawlerproj.outputs.exporters.WorkbookExporter",
 }
 # These are written in one go, so they can be neither streamed nor added to.
 TABLE_FORMATS = ("parquet", "xlsx")

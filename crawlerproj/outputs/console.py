@@ -3,10 +3,10 @@
 import logging
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from scrapy.settings import BaseSettings
 
@@ -15,10 +15,9 @@ from crawlerproj.outputs.logs import hide, log_at_any_level, log_level
 from crawlerproj.outputs.stdout import StandardOutput
 from crawlerproj.outputs.summary import Summary
 
-if TYPE_CHECKING:
-    from crawlerproj.outputs.progress import ProgressBar
-
 logger = logging.getLogger("crawlerproj")
+
+_REFRESH = 0.2  # seconds between two drawings of the progress bar
 
 
 class Console:
@@ -48,8 +47,6 @@ class Console:
         if not self._wants_bar:
             return
         if self._bar is None:
-            from crawlerproj.outputs.progress import ProgressBar
-
             self._bar = ProgressBar()
             if self._output:
                 self._output.printer = self._bar.print_above
@@ -62,7 +59,7 @@ class Console:
                 bar.close()
 
     def log(self, message: str) -> None:
-        """For LOG_FILE alone."""
+        """Writes a message to LOG_FILE, if there is one, and not to the terminal."""
         if self._has_log_file and not self.is_quiet:
             log_at_any_level(logging.INFO, defuse(message))
 
@@ -71,14 +68,14 @@ class Console:
             log_at_any_level(logging.INFO, line)
 
     def log_summary(self, summary: Summary) -> None:
-        """At any level: a quiet cron job's LOG_FILE is the only record of its night."""
+        """Writes the summary to LOG_FILE at any log level: a quiet job has no other record."""
         if self._has_log_file and (lines := _lines_of(summary)):
             level = logging.ERROR if summary.code else logging.INFO
             log_at_any_level(level, "\n".join(map(defuse, lines)))
 
     def conclude(self, summary: Summary) -> None:
-        is_told_all = summary.code or not self.is_quiet
-        for line in _lines_of(summary) if is_told_all else summary.warnings:
+        shows_all = summary.code or not self.is_quiet
+        for line in _lines_of(summary) if shows_all else summary.warnings:
             self._print(line)
 
     def _print(self, line: str) -> None:
@@ -99,3 +96,48 @@ def restore_cursor() -> None:
     if os.isatty(2):
         with suppress(OSError):
             os.write(2, b"\x1b[?25h\n")
+
+
+class ProgressBar:
+    """The progress bar on a terminal."""
+
+    def __init__(self) -> None:
+        # Rich is slow to import, and a run with no terminal does not need it.
+        from rich.console import Console as RichConsole
+        from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+        self._progress = Progress(
+            BarColumn(bar_width=20),
+            TextColumn("{task.fields[counts]}"),
+            TextColumn("ETA"),
+            TimeRemainingColumn(),
+            console=RichConsole(stderr=True, highlight=False),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._progress.add_task("", total=None, counts="")
+        self._shown_at = 0.0
+        self._progress.start()
+
+    def update(self, outcomes: Counter[str], total: int, is_total_known: bool) -> None:
+        if time.monotonic() - self._shown_at < _REFRESH:
+            return
+        self._shown_at, done = time.monotonic(), outcomes.total()
+        rate = self._progress.tasks[0].speed or 0
+        counts = (
+            f"{done:,}/{total:,}{'' if is_total_known else '+'}  [green]{outcomes['ok']:,} ok[/]"
+            f"  [red]{outcomes['failed']:,} failed[/]  {rate:,.{0 if rate >= 10 else 1}f}/s"
+        )
+        known = total if is_total_known else None
+        with suppress(OSError):  # the terminal has hung up
+            self._progress.update(
+                self._task, completed=done, total=known, counts=counts, refresh=True
+            )
+
+    def print_above(self, text: str) -> None:
+        self._progress.console.out(text.removesuffix("\n"))
+
+    def close(self) -> None:
+        self._progress.stop()

@@ -1,6 +1,9 @@
-"""Scrapy's exporters with a short cut for our rows, which are plain and complete dicts."""
+"""The exporter of each feed format.
 
-import json
+Our rows are plain dicts with every column, so these skip the work that Scrapy's exporters do to
+handle any kind of item.
+"""
+
 import re
 from collections.abc import Iterable, Mapping
 from typing import IO, Any
@@ -15,6 +18,7 @@ from scrapy.exporters import (
 
 from crawlerproj.items import Row
 from crawlerproj.outputs.escaping import FORMULA_STARTS, as_cell, defuse
+from crawlerproj.outputs.tables import Column, TableExporter, flatten
 
 _NOT_XML = re.compile("[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\\ufffe\\uffff]")
 
@@ -37,7 +41,7 @@ class JsonLinesExporter(_PlainRows, JsonLinesItemExporter): ...
 
 
 class XmlExporter(XmlItemExporter):
-    """XML has no escape for control characters, and takes few characters in a name."""
+    """Writes XML, replacing the characters that XML does not allow in text or in names."""
 
     def export_item(self, item: Row) -> None:
         super().export_item({name: _for_xml(value) for name, value in item.items()})
@@ -77,28 +81,19 @@ class CsvExporter(CsvItemExporter):
 
     def export_item(self, item: Row) -> None:
         cells = list(map(item.get, self._names))
-        for place, value in enumerate(cells):
+        for index, value in enumerate(cells):
             kind = type(value)
             if kind is str:
                 if value[:1] in FORMULA_STARTS:  # type: ignore[index]
-                    cells[place] = as_cell(value)  # type: ignore[arg-type]
+                    cells[index] = as_cell(value)  # type: ignore[arg-type]
             elif kind is list or kind is dict:
-                name = self._names[place]
-                cells[place] = as_cell(flatten(name, value, self._separator)) if value else ""
+                name = self._names[index]
+                cells[index] = as_cell(flatten(name, value, self._separator)) if value else ""
         self.csv_writer.writerow(cells)
 
 
-def flatten(name: str, value: Any, separator: str = ",") -> str:
-    """A list or a table as the text of one cell."""
-    if name == "redirect_chain" and all(isinstance(hop, dict) for hop in value):
-        return " -> ".join(f"{hop.get('status')} {hop.get('url')}" for hop in value)
-    if isinstance(value, list) and not any(isinstance(part, list | dict) for part in value):
-        return separator.join(map(str, value))
-    return json.dumps(value, ensure_ascii=False, default=str)
-
-
 class LineExporter(BaseItemExporter):
-    """A line for a person to read, when no feed was asked for."""
+    """Writes each row as one line for a person to read. It is used when no feed was asked for."""
 
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(dont_fail=True, **options)
@@ -111,3 +106,26 @@ class LineExporter(BaseItemExporter):
         if item["error"] and item["error"] not in ("dry_run", "http"):
             line += f"  ({item['error']}: {item['detail']})"
         self._file.write(defuse(line).encode(errors="backslashreplace") + b"\n")
+
+
+# Scrapy imports every exporter at start-up, so these two import their libraries only to write.
+
+
+class WorkbookExporter(TableExporter):
+    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
+        from crawlerproj.outputs.workbook import write_workbook
+
+        write_workbook(file, columns, self._rows)
+
+
+class ParquetExporter(TableExporter):
+    """`types` has, by column, the name of the Arrow type that its text stands for."""
+
+    def __init__(self, file: IO[bytes], types: Mapping[str, str] = {}, **options: Any) -> None:
+        super().__init__(file, **options)
+        self._types = types
+
+    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
+        from crawlerproj.outputs.parquet import write_parquet
+
+        write_parquet(file, columns, self._rows, self._types)

@@ -34,12 +34,12 @@ from crawlerproj.config.values import listed
 from crawlerproj.items import Row
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.exits import UsageError
-from crawlerproj.outputs.appending import check_appendable
 from crawlerproj.outputs.atomic import check_writable, is_special
+from crawlerproj.outputs.exporters import ParquetExporter
 from crawlerproj.outputs.logs import log_level
 from crawlerproj.outputs.stdout import StandardOutput
-from crawlerproj.outputs.storage import Appended, AtomicStorage
-from crawlerproj.outputs.tables import ParquetExporter, TableExporter
+from crawlerproj.outputs.storage import Appended, AtomicStorage, check_appendable
+from crawlerproj.outputs.tables import TableExporter
 
 logger = logging.getLogger(__name__)
 

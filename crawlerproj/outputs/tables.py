@@ -1,5 +1,10 @@
-"""Exporters for typed tables. A column's type depends on all its values, so rows wait on disk."""
+"""What the Excel and Parquet exporters share.
 
+A column's type depends on all of its values, so the rows wait in a temporary file until the last
+one is known.
+"""
+
+import json
 import pickle
 from collections.abc import Iterator, Mapping
 from tempfile import TemporaryFile
@@ -27,7 +32,7 @@ class SpooledRows:
 
     def __init__(self, folder: str | None) -> None:
         self.folder = folder
-        self.names: dict[str, Any] = {}  # of all keys, in the order first seen
+        self.names: dict[str, Any] = {}  # The keys of all rows, in the order first seen.
         self._file = TemporaryFile(dir=folder)
 
     def add(self, row: Row) -> None:
@@ -86,24 +91,10 @@ class TableExporter(BaseItemExporter):
         raise NotImplementedError
 
 
-# Scrapy imports every format that it knows, so the libraries are imported only to write.
-
-
-class WorkbookExporter(TableExporter):
-    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
-        from crawlerproj.outputs.workbook import write_workbook
-
-        write_workbook(file, columns, self._rows)
-
-
-class ParquetExporter(TableExporter):
-    """`types` has, by column, the name of the Arrow type that its text stands for."""
-
-    def __init__(self, file: IO[bytes], types: Mapping[str, str] = {}, **options: Any) -> None:
-        super().__init__(file, **options)
-        self._types = types
-
-    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
-        from crawlerproj.outputs.parquet import write_parquet
-
-        write_parquet(file, columns, self._rows, self._types)
+def flatten(name: str, value: Any, separator: str = ",") -> str:
+    """Returns a list or a mapping as the text of one cell."""
+    if name == "redirect_chain" and all(isinstance(hop, dict) for hop in value):
+        return " -> ".join(f"{hop.get('status')} {hop.get('url')}" for hop in value)
+    if isinstance(value, list) and not any(isinstance(part, list | dict) for part in value):
+        return separator.join(map(str, value))
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -19,8 +19,7 @@ from xlsxwriter.worksheet import Worksheet
 from crawlerproj.columns import COLUMNS
 from crawlerproj.items import Row
 from crawlerproj.outputs.atomic import scratch_folder
-from crawlerproj.outputs.exporters import flatten
-from crawlerproj.outputs.tables import TIME_COLUMNS, Column, SpooledRows
+from crawlerproj.outputs.tables import TIME_COLUMNS, Column, SpooledRows, flatten
 
 logger = logging.getLogger(__name__)
 

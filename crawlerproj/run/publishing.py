@@ -1,6 +1,8 @@
 """Writes the files of a run from its ledger: feeds, broken links and the report."""
 
-from collections.abc import Callable, Iterator
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,14 +10,15 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from crawlerproj.inputs.folders import check_not_input, input_files
+from crawlerproj.items import BrokenLink
 from crawlerproj.ledger.links import broken_links
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.exits import RunError, UsageError
-from crawlerproj.outputs.atomic import check_writable
+from crawlerproj.outputs.atomic import check_writable, replacing
+from crawlerproj.outputs.escaping import as_cell
 from crawlerproj.outputs.feeds import Feed, feeds_from
-from crawlerproj.outputs.links import write_links
 from crawlerproj.outputs.report.page import Report
 from crawlerproj.outputs.stdout import StandardOutput
 from crawlerproj.outputs.summary import Findings
@@ -77,7 +80,7 @@ class Publisher:
         review.finish(settings["FAIL_ON"])
         if settings["LINKS_FILE"] and is_real:
             with self.writing("LINKS_FILE") as path:
-                write_links(path, broken_links(ledger))
+                _write_links(path, broken_links(ledger))
         return review.tally
 
     @contextmanager
@@ -111,3 +114,13 @@ def _check_distinct(paths: list[Path]) -> None:
         if real in seen:
             raise UsageError(f"{path} is named for two outputs.")
         seen.add(real)
+
+
+def _write_links(path: Path, links: Iterable[BrokenLink]) -> None:
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="", write_through=True)
+        writer = csv.writer(text)
+        writer.writerow(("source", "target", "text", "count", "status", "error"))
+        for link in links:
+            writer.writerow([as_cell(cell) if isinstance(cell, str) else cell for cell in link])
+        text.detach()

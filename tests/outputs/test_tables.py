@@ -17,7 +17,7 @@ from python_calamine import CalamineWorkbook
 from crawlerproj.columns import COLUMNS, FIELDS
 from crawlerproj.outputs import parquet, tables, workbook
 from crawlerproj.outputs.atomic import scratch_folder
-from crawlerproj.outputs.tables import ParquetExporter, WorkbookExporter
+from crawlerproj.outputs.exporters import ParquetExporter, WorkbookExporter
 from tests.support.web import page, redirect
 
 VALUES = st.recursive(
