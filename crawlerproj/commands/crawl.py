@@ -1,4 +1,4 @@
-"""`scrapy crawl`, with our handling of signals and exit codes that tell the truth."""
+"""`scrapy crawl`, with our own handling of signals and our exit codes."""
 
 import argparse
 import asyncio
@@ -18,6 +18,7 @@ from scrapy.utils.conf import arglist_to_dict
 
 from crawlerproj.commands.help import describe, extend_help, program, refuse
 from crawlerproj.commands.tools import check_logging, plainly_spelt, set_event_loop
+from crawlerproj.config.components import keep_our_addon
 from crawlerproj.config.feeds import set_typed_feeds
 from crawlerproj.config.repeats import repeat_notices
 from crawlerproj.config.values import did_you_mean
@@ -84,13 +85,14 @@ class Command(crawl.Command):
         if not isinstance(process, AsyncCrawlerProcess):
             self._end_in_bad_use(NEEDS_ASYNCIO)
         crawler = process.create_crawler(args[0])
+        keep_our_addon(crawler.settings)
         for notice in self._repeats:
             Console(crawler.settings).notice(notice)
         summary = crawl_to_the_end(process, crawler, opts.spargs)
         console = getattr(crawler.spider, "console", None)
         if not isinstance(console, Console):
             console = Console(crawler.settings)
-        if summary is not getattr(crawler.spider, "summary", None):  # or the spider has done so
+        if summary is not getattr(crawler.spider, "summary", None):  # A spider records its own.
             is_ours = issubclass(crawler.spidercls, UrlsSpider)
             settings = metrics_settings(crawler.settings, self._typed) if is_ours else Settings()
             record_ending(settings, console, summary)
@@ -108,7 +110,7 @@ def crawl_to_the_end(
 
 
 def _fill_closed_streams() -> None:
-    """Or the next file to be opened would get the number of one, and be written to."""
+    """Opens /dev/null for each closed standard stream, so that no other file gets its number."""
     while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
         name = ("stdin", "stdout", "stderr")[number]
         setattr(sys, name, os.fdopen(number, "w" if number else "r"))
@@ -117,7 +119,7 @@ def _fill_closed_streams() -> None:
 
 
 def _check_spider(args: list[str], settings: Settings) -> None:
-    """Before Scrapy logs its start-up, which would bury the message."""
+    """Raises UsageError for a wrong spider name, before Scrapy's start-up log can bury it."""
     if len(args) != 1:
         stray = mask_password("".join(args[1:2]))
         extra = f" {stray} is not understood; arguments go after -a." if stray else ""

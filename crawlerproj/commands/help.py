@@ -1,4 +1,4 @@
-"""What `--help` adds to Scrapy's own, and the form of a refusal."""
+"""What `--help` adds to Scrapy's own, and how bad use is reported."""
 
 import argparse
 import sys
@@ -55,12 +55,12 @@ def default_of(name: str, settings: BaseSettings) -> str:
 
 
 def program() -> str:
-    """The command that was typed."""
+    """Returns the name of the command that the user typed."""
     return "crawlerproj" if Path(sys.argv[0]).name == "crawlerproj" else "scrapy"
 
 
 def name_the_program_in_usage() -> None:
-    """Scrapy begins the usage of every command with its own name."""
+    """Makes each usage line begin with the typed command, where Scrapy has its own name."""
     add_options = ScrapyCommand.add_options
 
     def add_options_and_name(command: ScrapyCommand, parser: argparse.ArgumentParser) -> None:

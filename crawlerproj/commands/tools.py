@@ -10,11 +10,12 @@ from scrapy.utils.misc import load_object
 
 from crawlerproj.addon import prepare_settings
 from crawlerproj.commands.help import refuse
+from crawlerproj.config.components import keep_our_addon
 from crawlerproj.config.options import parse_setting
 from crawlerproj.engine.scrapy_internals import on_new_crawler
 from crawlerproj.model.exits import UsageError
 from crawlerproj.outputs.logs import prepare_log_file
-from crawlerproj.spiders.urls import UrlsSpider
+from crawlerproj.spiders.urls import UrlsSpider, check_subclass
 
 if TYPE_CHECKING:
     from scrapy.commands import ScrapyCommand as _Base
@@ -23,7 +24,7 @@ else:
 
 
 class Tool(_Base):
-    """Mixed into a command of Scrapy's: a bad setting is one sentence, and exit 2."""
+    """A mixin for Scrapy's commands that reports a bad setting in one sentence, with exit 2."""
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.settings is not None
@@ -37,12 +38,12 @@ class Tool(_Base):
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.crawler_process
-        on_new_crawler(self.crawler_process, _refuse_bad_settings)
+        on_new_crawler(self.crawler_process, _prepare_crawler)
         super().run(args, opts)  # type: ignore[safe-super]
 
 
 class UrlTool(Tool):
-    """The user has typed one URL, so it may be a local file. It needs no list, nor its spider."""
+    """A mixin for the commands that take one URL. The user typed it, so it may be a local file."""
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.settings is not None
@@ -56,14 +57,17 @@ class UrlTool(Tool):
 
 
 def plainly_spelt(pair: str) -> str:
-    """Scrapy reads some settings before any component of ours, and knows no `yes` or `off`."""
+    """Returns a NAME=VALUE pair with a switch such as `yes` or `off` spelt as True or False.
+
+    Scrapy reads some settings before any of our components can convert them.
+    """
     name, equals, text = pair.partition("=")
     value = parse_setting(name, text) if equals else None
     return f"{name}={value}" if isinstance(value, bool) else pair
 
 
 def check_logging(settings: Settings) -> None:
-    """Scrapy opens the log before any of our components can look at it."""
+    """Checks LOG_LEVEL and LOG_FILE, which Scrapy uses before our components exist."""
     level = parse_setting("LOG_LEVEL", settings["LOG_LEVEL"])
     settings.set("LOG_LEVEL", level, settings.getpriority("LOG_LEVEL") or 0)
     if path := settings["LOG_FILE"]:
@@ -71,14 +75,17 @@ def check_logging(settings: Settings) -> None:
 
 
 def set_event_loop(settings: Settings) -> None:
-    """Scrapy would first make a default loop, whose finaliser can print a traceback."""
+    """Installs the event loop, or Scrapy makes a default one that may print a traceback."""
     if settings["ASYNCIO_EVENT_LOOP"]:
         asyncio.set_event_loop(load_object(settings["ASYNCIO_EVENT_LOOP"])())
 
 
-def _refuse_bad_settings(crawler: Crawler) -> None:
-    """Before the crawl begins: from there, Scrapy would show the error as a traceback."""
+def _prepare_crawler(crawler: Crawler) -> None:
+    """Refuses bad use now, because once the crawl has begun Scrapy shows a traceback."""
+    keep_our_addon(crawler.settings)
     try:
+        if issubclass(crawler.spidercls, UrlsSpider):
+            check_subclass(crawler.spidercls)
         prepare_settings(crawler.settings.copy(), is_list=False)
     except UsageError as error:
         refuse(str(error))

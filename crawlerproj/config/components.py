@@ -46,6 +46,29 @@ def load_component(setting: str, path: Any) -> Any:
         raise UsageError(f"{setting}: {path} cannot be loaded: {error}.") from None
 
 
+def keep_our_addon(settings: BaseSettings) -> bool:
+    """Puts our add-on back into ADDONS, since Scrapy replaces the whole table when it is set.
+
+    Returns False if the user has turned the add-on off by name.
+    """
+    addons, ours = settings["ADDONS"], load_object(ADDON)
+    orders = [
+        order
+        for path, order in addons.items()
+        if path == ADDON or ours in getattr(_loaded_or_none(path), "__mro__", ())
+    ]
+    if not orders:
+        addons.set(ADDON, 0, "project")
+    return not orders or any(order is not None for order in orders)
+
+
+def _loaded_or_none(path: Any) -> Any:
+    try:
+        return load_component("ADDONS", path)
+    except UsageError:
+        return None
+
+
 def check_typed(settings: BaseSettings) -> None:
     """Raises UsageError for a component that cannot be loaded, or a misspelt setting."""
     for name, path in own_components(settings):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.misc import load_object
 
 from crawlerproj.config.extras import require_extra
@@ -49,7 +49,7 @@ def exporters_of(settings: BaseSettings) -> dict[str, Any]:
 
 
 def feeds_in(settings: BaseSettings) -> dict[str, FeedOptions]:
-    """FEEDS, with the feed of the older FEED_URI and FEED_FORMAT."""
+    """Returns the feeds of FEEDS, and the one that FEED_URI and FEED_FORMAT describe."""
     try:
         feeds = {str(uri): table(options) for uri, options in table(settings["FEEDS"]).items()}
     except ValueError:
@@ -64,7 +64,7 @@ def feeds_in(settings: BaseSettings) -> dict[str, FeedOptions]:
 def named_feeds(
     names: Sequence[str], settings: BaseSettings, overwrite: bool
 ) -> dict[str, FeedOptions]:
-    """Each name is `URI` or `URI:FORMAT`. Raises UsageError."""
+    """Returns the options of each feed, named as `URI` or `URI:FORMAT`. Raises UsageError."""
     known, feeds = exporters_of(settings), {}
     for name in names:
         uri, _, kind = name.rpartition(":")
@@ -80,17 +80,40 @@ def named_feeds(
 
 
 def set_typed_feeds(settings: BaseSettings, added: Sequence[str], replaced: Sequence[str]) -> None:
-    """Takes the place of Scrapy's reading of -o and -O, which knows no `.gz`."""
+    """Adds the feeds of -o and -O to FEEDS. Scrapy's own code for this does not know `.gz`."""
     if added and replaced:
         raise UsageError("Give only one of -o, which adds to a file, and -O, which replaces it.")
     if added or replaced:
         feeds = named_feeds(added or replaced, settings, overwrite=bool(replaced))
         settings["FEED_EXPORTERS_BASE"].update(OWN_FORMATS, "default")
-        settings.set("FEEDS", feeds | settings.getdict("FEEDS"), "cmdline")
+        configured = settings["FEEDS"]
+        merged = BaseSettings(configured)  # Each feed keeps its priority, which a dry run needs.
+        merged.update({uri: configured.get(uri, own) for uri, own in feeds.items()}, "cmdline")
+        settings.set("FEEDS", merged, "cmdline")
+
+
+def drop_untyped_outputs(settings: BaseSettings) -> list[str]:
+    """Unsets, for a dry run, every output that was not named on the command line.
+
+    The job file's and the project's outputs hold real results, which dry rows must not replace.
+    Pipelines count as outputs, since they may open a file of their own. Returns the names of the
+    settings that were changed.
+    """
+    typed, dropped = SETTINGS_PRIORITIES["cmdline"], []
+    for name in ("FEEDS", "ITEM_PIPELINES"):
+        entries = settings[name]
+        for key in [key for key in entries if entries.getpriority(key) < typed]:
+            del entries[key]
+            dropped.append(name)
+    for name in ("FEED_URI", "LINKS_FILE", "REPORT_FILE", "METRICS_FILE", "LOG_FILE"):
+        if settings[name] and (priority := settings.getpriority(name) or 0) < typed:
+            settings.set(name, None, priority)
+            dropped.append(name)
+    return list(dict.fromkeys(dropped))
 
 
 def complete_options(uri: str, given: FeedOptions, settings: BaseSettings) -> FeedOptions:
-    """Adds the format and the compression. Raises ValueError, with a reason."""
+    """Returns the options with the format and compression filled in. Raises ValueError."""
     named = str(given.get("format") or _format_in_name(uri))
     kind, known = named.removesuffix(".gz"), exporters_of(settings)
     if kind not in known:
@@ -107,7 +130,7 @@ def complete_options(uri: str, given: FeedOptions, settings: BaseSettings) -> Fe
 
 
 def idle_options(options: FeedOptions, has_own_storage: bool) -> Iterator[str]:
-    """A sentence for each of a feed's options that will not do what it was given for."""
+    """Yields a sentence for each of a feed's options that has no effect."""
     # Plugins, filters and other storages are handed all the options, and may have their own.
     has_readers = not has_own_storage or "item_filter" in options or "postprocessing" in options
     for name in options:

@@ -27,7 +27,10 @@ class Notices(Service):
             for notice in ignored.notices_for(crawler.settings, is_list=False):
                 logger.warning(notice)
             if crawler.settings["DRY_RUN"]:
-                logger.warning("DRY_RUN is on, so no request is sent and JOBDIR is left alone.")
+                logger.warning(
+                    "DRY_RUN is on, so no request is sent and JOBDIR is left alone."
+                    " Only outputs that are named on the command line are written."
+                )
         if not is_list or any(own_components(crawler.settings)):
             crawler.signals.connect(self._check_meta, signals.request_reached_downloader)
 

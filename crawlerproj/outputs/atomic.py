@@ -1,4 +1,4 @@
-"""Files that are either whole or as they were before."""
+"""Writes files atomically: a reader finds either the whole new file or the old one."""
 
 import fcntl
 import os
@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from tempfile import gettempdir, mkdtemp
 from typing import IO, cast
@@ -33,9 +34,9 @@ class Draft:
             self.path = self.target.with_name(f".{secrets.token_hex(6)}{_SUFFIX}")
             self.file = self.path.open("x+b", buffering=1 << 16)
             _open_drafts.add(self.path)
-            with suppress(OSError):  # some network file systems have no locks
+            with suppress(OSError):  # Some network file systems have no locks.
                 fcntl.flock(self.file, fcntl.LOCK_EX)
-            if self.path.exists():  # another run may have swept it before the lock was taken
+            if self.path.exists():  # Another run may have removed it before it was locked.
                 break
             self.discard()
 
@@ -58,6 +59,7 @@ class Draft:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[IO[bytes]]:
+    """Yields a file that replaces `target` if the block ends without an error."""
     draft = Draft(target)
     try:
         yield draft.file
@@ -67,16 +69,44 @@ def replacing(target: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
+def exclusive_access(target: Path) -> Iterator[None]:
+    """Makes processes take turns at a file, whether or not it exists yet.
+
+    The lock is on a file beside the target, which is removed again. A process that waited for a
+    removed lock file therefore starts over.
+    """
+    path = target.with_name(f".{sha256(os.fsencode(target.name)).hexdigest()[:16]}{_SUFFIX}")
+    while True:
+        with path.open("ab") as lock:
+            with suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if _is_at(lock.fileno(), path):
+                try:
+                    yield
+                finally:
+                    _remove(path)
+                return
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    """Returns True if the open file is still the one that has this path."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
 def scratch_folder(parent: str | None) -> Iterator[Path]:
-    """For a library's temporary files. If a kill leaves it behind, the next one sweeps it away."""
-    _sweep(Path(parent or gettempdir()))
-    unswept = Path(mkdtemp(prefix=".", dir=parent))
-    folder = unswept.with_name(unswept.name + _SUFFIX)
-    descriptor = os.open(unswept, os.O_RDONLY)
+    """Yields a temporary folder. If a kill leaves it behind, the next call removes it."""
+    _remove_abandoned(Path(parent or gettempdir()))
+    unlocked = Path(mkdtemp(prefix=".", dir=parent))
+    folder = unlocked.with_name(unlocked.name + _SUFFIX)
+    descriptor = os.open(unlocked, os.O_RDONLY)
     try:
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        _open_drafts.add(unswept.rename(folder))
+        _open_drafts.add(unlocked.rename(folder))
         yield folder
     finally:
         _remove(folder)
@@ -85,14 +115,14 @@ def scratch_folder(parent: str | None) -> Iterator[Path]:
 
 
 def is_special(path: Path) -> bool:
-    """/dev/stdout, /dev/null and named pipes are written to, never replaced."""
+    """Returns True for a device or a named pipe, which is written to and never replaced."""
     if str(path).startswith(("/dev/std", "/dev/fd/")):
         return True
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
 def check_writable(target: Path, what: str) -> None:
-    """Also sweeps away the drafts that killed runs left in that folder."""
+    """Raises UsageError if the file cannot be written. Removes drafts that killed runs left."""
     try:
         if target.is_dir():
             raise UsageError(f"{what} {target} is a folder.")
@@ -106,7 +136,7 @@ def check_writable(target: Path, what: str) -> None:
         reason = "a part of its path is not a folder" if is_no_folder else error.strerror
         raise UsageError(f"{what} {target} cannot be written: {reason}.") from None
     draft.discard()
-    _sweep(draft.target.parent)
+    _remove_abandoned(draft.target.parent)
 
 
 def discard_drafts() -> None:
@@ -114,7 +144,7 @@ def discard_drafts() -> None:
         _remove(path)
 
 
-def _sweep(folder: Path) -> None:
+def _remove_abandoned(folder: Path) -> None:
     """Removes the drafts that nobody holds a lock on."""
     for path in folder.glob(f".*{_SUFFIX}"):
         with suppress(OSError):
@@ -122,7 +152,8 @@ def _sweep(folder: Path) -> None:
             descriptor = os.open(path, mode | os.O_NOFOLLOW)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _remove(path)
+                if _is_at(descriptor, path):
+                    _remove(path)
             finally:
                 os.close(descriptor)
 

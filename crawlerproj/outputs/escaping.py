@@ -1,4 +1,4 @@
-"""Text from lists and pages must not steer a terminal or run in a spreadsheet."""
+"""Escapes text from lists and pages, so that it cannot control a terminal or be a formula."""
 
 import codecs
 import io
@@ -11,6 +11,7 @@ FORMULA_STARTS = frozenset("=+-@\t\r\n ＝＋－＠")
 
 
 def defuse(text: str, keep: str = "") -> str:
+    """Returns the text with its control characters, but for those in `keep`, shown as escapes."""
     return _CONTROL.sub(lambda c: c[0] if c[0] in keep else f"\\u{ord(c[0]):04x}", text)
 
 
@@ -39,7 +40,7 @@ class TerminalFile(io.RawIOBase):
 
 
 def as_cell(text: str) -> str:
-    """Spreadsheets take a leading apostrophe to mean text."""
+    """Returns the text for a CSV cell, with an apostrophe in front if it looks like a formula."""
     if text[:1] not in FORMULA_STARTS or _NUMBER.fullmatch(text):
         return text
     is_harmless = text[0] in " \n" and text.lstrip()[:1] not in FORMULA_STARTS

@@ -1,4 +1,4 @@
-"""Logging: cheap when nobody reads it, and free of secrets."""
+"""Logging: keeps secrets out of it, survives a full disk, and skips records nobody reads."""
 
 import logging
 import os
@@ -41,7 +41,7 @@ def prepare_log_file(name: str) -> None:
 
 
 def log_at_any_level(level: int, message: str) -> None:
-    """Scrapy's handler gets it whatever LOG_LEVEL is. Other handlers keep their own levels."""
+    """Logs a message that Scrapy's handler writes whatever LOG_LEVEL is."""
     _logger.log(level, message)
     handler = get_scrapy_root_handler()
     if handler and handler.level > level:
@@ -49,7 +49,7 @@ def log_at_any_level(level: int, message: str) -> None:
 
 
 def survive_a_full_log() -> None:
-    """A log that cannot be written is given up, instead of a traceback for each record.
+    """Makes logging give up a log that cannot be written, with no traceback for each record.
 
     Scrapy makes its handler anew several times, so this changes the class.
     """
@@ -94,7 +94,7 @@ class QuietLogFormatter(LogFormatter):
 
 @cache
 def _spellings(secret: str) -> re.Pattern[str]:
-    """In a URL, any of its characters may have been percent-encoded."""
+    """Returns a pattern for the secret, with any of its characters percent-encoded."""
     escapes = ("".join(f"%{byte:02X}" for byte in os.fsencode(char)) for char in secret)
     pairs = zip(map(re.escape, secret), escapes, strict=True)
     return re.compile("".join(f"(?:{plain}|{escape})" for plain, escape in pairs))
@@ -108,7 +108,7 @@ def hide(text: str, secrets: Collection[str]) -> str:
 
 
 def _message_of(record: logging.LogRecord) -> str:
-    """A log call never raises, even if its arguments do not fit its format."""
+    """Returns the record's text, or a stand-in if its arguments do not fit its format."""
     with suppress(Exception):
         return record.getMessage()
     template = record.msg if isinstance(record.msg, str) else type(record.msg).__name__

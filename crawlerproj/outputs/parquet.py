@@ -92,7 +92,7 @@ def write_parquet(
 
 
 def _pandas_metadata(fields: list[tuple[str, Any]]) -> str:
-    """Without it, pandas turns a column of statuses into floats as soon as one is null."""
+    """Returns the metadata that keeps pandas from turning integers beside nulls into floats."""
     columns = [
         {"name": title, "field_name": title, "pandas_type": str(kind), "numpy_type": nullable}
         for title, kind in fields
@@ -136,7 +136,7 @@ def _as_text(value: Any) -> str:
 
 
 def _fit(values: list[Any], kind: Any) -> bool:
-    """Whether a column that is meant to have this type can, whatever pipelines have put in it."""
+    """Returns True if the column's values fit its intended type; a pipeline may change them."""
     if kind == _CHAIN:
         return _are_chains(values)
     if not all(value is None or type(value) is str for value in values):

@@ -7,14 +7,11 @@ that offset, so its rows replace those that it added when it was stopped.
 
 import codecs
 import csv
-import fcntl
 import gzip
 import io
-import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -24,12 +21,12 @@ from scrapy.utils.misc import load_object
 
 from crawlerproj.config.feeds import TABLE_FORMATS
 from crawlerproj.model.exits import UsageError
-from crawlerproj.outputs.atomic import Draft
+from crawlerproj.outputs.atomic import Draft, exclusive_access
 
 _CHUNK = 1 << 20
 _BLANK = b" \t\r\n"
 _LINE_FORMATS, _LINE_ENDS = ("csv", "jsonl", "jsonlines", "jl"), (b"", b"\n", b"\0")
-_REWRITTEN = ("csv", "json")  # new rows cannot simply follow the old
+_REWRITTEN = ("csv", "json")  # In these formats, new rows cannot simply follow the old ones.
 _DIALECT = ("delimiter", "quotechar", "quoting", "lineterminator", "escapechar", "dialect")
 
 # For each file: where this run's rows begin, and the size that it left the file with.
@@ -54,10 +51,9 @@ class AtomicStorage:
         draft = self._drafts[0]
         if self._options.get("overwrite") or not draft.path:
             draft.commit()
-        elif not draft.target.exists():
-            self._commit(draft, 0, [])
         else:
-            self._append(draft)
+            with exclusive_access(draft.target):
+                self._append(draft)
         self.discard()
 
     def discard(self) -> None:
@@ -65,39 +61,32 @@ class AtomicStorage:
             self._drafts.pop().discard()
 
     def _append(self, rows: Draft) -> None:
-        with self._lock(rows.target) as old:
-            keep, *sizes = self._appended.get(str(rows.target), [0])
-            size = rows.target.stat().st_size
-            is_ours = size in sizes
-            joined = Draft(self._path)
-            self._drafts.append(joined)
+        size = rows.target.stat().st_size if rows.target.exists() else 0
+        if not size:
+            self._commit(rows, 0, [])
+            return
+        keep, *sizes = self._appended.get(str(rows.target), [0])
+        is_ours = size in sizes
+        joined = Draft(self._path)
+        self._drafts.append(joined)
+        with rows.target.open("rb") as old:
             start = _join(old, keep if is_ours else None, rows.file, joined.file, self._options)
-            # A kill just before the rename leaves the file that the last session wrote.
-            other_sizes = [size] if is_ours and start == keep else []
-            self._commit(joined, start, other_sizes)
+        # A kill just before the rename leaves the file that the last session wrote.
+        other_sizes = [size] if is_ours and start == keep else []
+        self._commit(joined, start, other_sizes)
 
     def _commit(self, draft: Draft, start: int, other_sizes: list[int]) -> None:
         self._appended[str(draft.target)] = [start, draft.file.tell(), *other_sizes]
         self._remember()
         draft.commit()
 
-    def _lock(self, path: Path) -> IO[bytes]:
-        """Two runs that add to one file take turns, or the later rename would undo the other."""
-        while True:
-            file = path.open("rb")
-            with suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_EX)
-            if os.fstat(file.fileno()).st_ino == path.stat().st_ino:
-                return file
-            file.close()
-
 
 def check_appendable(path: Path, options: dict[str, Any]) -> None:
+    """Raises UsageError if adding rows to this file would not leave it valid."""
     if not path.is_file() or not path.stat().st_size:
         return
     kind = options["format"]
-    is_opaque = bool(options.get("postprocessing")) and not _is_gzip(options)
-    if kind in ("xml", *TABLE_FORMATS) or (kind in _REWRITTEN and is_opaque):
+    if not _can_be_joined(options):
         raise UsageError(f"Adding to {path} would not leave a valid file; use -O or JSON Lines.")
     try:
         with path.open("rb") as stored:
@@ -114,7 +103,8 @@ def check_appendable(path: Path, options: dict[str, Any]) -> None:
 def _join(
     old: IO[bytes], keep: int | None, new: IO[bytes], out: IO[bytes], options: dict[str, Any]
 ) -> int:
-    if options["format"] in TABLE_FORMATS:  # a later batch, which no check has seen
+    """Writes the first `keep` bytes of `old`, or all, and then `new`. Returns where that begins."""
+    if not _can_be_joined(options):  # It is a later batch, or another run has just made the file.
         raise ValueError("rows cannot be added to it")
     if not _is_gzip(options):
         return _join_plain(old, keep, new, out, options)
@@ -125,6 +115,12 @@ def _join(
     with gzip.GzipFile("", "wb", options.get("gzip_compresslevel", 9), out) as packed:
         plain = options | {"postprocessing": None}
         return _join_plain(_gunzip(old), keep, _gunzip(new), cast(IO[bytes], packed), plain)
+
+
+def _can_be_joined(options: dict[str, Any]) -> bool:
+    kind = options["format"]
+    is_unreadable = bool(options.get("postprocessing")) and not _is_gzip(options)
+    return kind not in ("xml", *TABLE_FORMATS) and not (kind in _REWRITTEN and is_unreadable)
 
 
 def _is_gzip(options: dict[str, Any]) -> bool:
@@ -138,7 +134,7 @@ def _gunzip(file: IO[bytes]) -> IO[bytes]:
 def _join_gzip_members(
     old: IO[bytes], keep: int | None, new: IO[bytes], out: IO[bytes], options: dict[str, Any]
 ) -> int:
-    """One gzip stream may follow another, so the old rows are not compressed again."""
+    """Adds the new rows as a second gzip stream, so that the old ones need no compressing."""
     lacks_newline = False
     if keep is None and options["format"] in _LINE_FORMATS:
         text, last = _gunzip(old), b""
@@ -177,7 +173,7 @@ def _join_plain(
 
 
 def _copy(source: IO[bytes], size: int, out: IO[bytes]) -> bytes:
-    """Returns the last byte."""
+    """Copies the first `size` bytes, and returns the last one."""
     source.seek(0)
     chunk = b""
     while size > 0 and (chunk := source.read(min(size, _CHUNK))):
@@ -187,7 +183,7 @@ def _copy(source: IO[bytes], size: int, out: IO[bytes]) -> bytes:
 
 
 def _array_end(file: IO[bytes], size: int) -> int | None:
-    """Where the last element ends: 0 if there is none, None if this is no array."""
+    """Returns where the last element ends: 0 for an empty array, None if this is no array."""
     file.seek(0)
     head = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip(_BLANK)
     start = file.seek(max(size - 4096, 0))
@@ -213,7 +209,7 @@ def _join_arrays(old: IO[bytes], end: int | None, new: IO[bytes], out: IO[bytes]
 def _join_tables(
     old: IO[bytes], size: int, new: IO[bytes], out: IO[bytes], options: dict[str, Any]
 ) -> int:
-    """The headers differ, so both tables are written again under all of their columns."""
+    """Joins two CSV files whose headers differ, by writing both with the columns of either."""
     encoding = options["encoding"] or "utf-8"
     given = options["item_export_kwargs"]
     dialect = {name: given[name] for name in _DIALECT if name in given}

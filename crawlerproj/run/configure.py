@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from scrapy.settings import Settings
 
 from crawlerproj.config.arguments import Arguments, combine
-from crawlerproj.config.components import check_typed, select_components
+from crawlerproj.config.components import ADDON, check_typed, keep_our_addon, select_components
+from crawlerproj.config.feeds import drop_untyped_outputs
 from crawlerproj.config.options import parse_setting, validate_settings
 from crawlerproj.inputs.folders import check_not_input
 from crawlerproj.model.exits import UsageError
@@ -19,6 +20,7 @@ class Configuration(NamedTuple):
     arguments: Arguments
     given: dict[str, Any]  # the arguments that the user named
     secrets: frozenset[str]
+    notices: list[str]
 
 
 def configure(settings: Settings, typed: dict[str, Any]) -> Configuration:
@@ -32,13 +34,21 @@ def configure(settings: Settings, typed: dict[str, Any]) -> Configuration:
         from_job, secrets = job.arguments, job.secrets
         hide_in_logs(secrets)
     check_typed(settings)
+    if not keep_our_addon(settings):
+        raise UsageError(f"The urls spider needs its add-on: do not turn {ADDON} off in ADDONS.")
     keep_list_intact(settings, typed.get("file") or from_job.get("file"))
     arguments = combine(typed, from_job)
     validate_settings(settings)
+    notices = []
+    if settings["DRY_RUN"] and (dropped := drop_untyped_outputs(settings)):
+        notices.append(
+            f"This dry run leaves out {', '.join(dropped)}: it writes only to outputs that are"
+            " named on the command line."
+        )
     if settings["LOG_FILE"]:
         prepare_log_file(settings["LOG_FILE"])
     select_components(settings)
-    return Configuration(arguments, from_job | typed, frozenset(secrets))
+    return Configuration(arguments, from_job | typed, frozenset(secrets), notices)
 
 
 def keep_list_intact(settings: Settings, file: Any) -> None:

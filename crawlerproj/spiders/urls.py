@@ -17,6 +17,7 @@ from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.follow.sitemaps import FetchedSitemap, sitemap_from
 from crawlerproj.inputs import sitemaps
 from crawlerproj.items import ITEM_KEY, UrlItem
+from crawlerproj.model.exits import UsageError
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.outcomes import Fault, internal_fault
 from crawlerproj.outputs.console import Console
@@ -56,10 +57,13 @@ class UrlsSpider(Spider):
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **typed: Any) -> Self:
         """Raises UsageError."""
-        arguments, given, secrets = configure(crawler.settings, typed)
+        check_subclass(cls)
+        arguments, given, secrets, notices = configure(crawler.settings, typed)
         spider = super().from_crawler(crawler)
         spider.arguments, spider.secrets = arguments, secrets
         spider.console = Console(crawler.settings, secrets)
+        for notice in notices:
+            spider.console.notice(notice)
         # As attributes, arguments can be named in a feed's URI.
         vars(spider).update({name: str(value) for name, value in given.items()})
         crawler.signals.connect(spider._open, signals.spider_opened)
@@ -197,3 +201,14 @@ class UrlsSpider(Spider):
 
     def leave_unfinished(self, fetch: Fetch) -> None:
         self.run.leave_unfinished(fetch)
+
+
+def check_subclass(spider: type[UrlsSpider]) -> None:
+    """Raises UsageError if a subclass replaces one of the Scrapy methods that make the rows."""
+    for name in ("start", "parse", "closed"):
+        if getattr(spider, name) is not getattr(UrlsSpider, name):
+            raise UsageError(
+                f"{spider.__name__} cannot have its own {name}(): the urls spider needs that method"
+                " to make its rows. Add columns with [extract], a pipeline or a spider middleware,"
+                " or subclass scrapy.Spider, which gets the same limits. See docs/extending.md."
+            )

@@ -6,13 +6,17 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
 
 from crawlerproj.ledger.sqlite import connect, connect_to_read
+from crawlerproj.outputs.storage import AtomicStorage
 from tests.support.crawling import SCRAPY, read_rows
 from tests.support.web import page, wait_until
 
@@ -207,3 +211,26 @@ async def test_export_writes_every_format(serve, crawl, launch, tmp_path):
     assert run.code == 0, run.stderr
     for path in paths:
         assert (await crawl(path, DRY_RUN=1)).column("input_status") == ["200"]
+
+
+def test_runs_that_add_to_the_same_new_file_all_keep_their_rows(tmp_path):
+    path, writers = tmp_path / "out.jsonl", 8
+    # Each writer pauses just before its rename, so without a lock all would find no file.
+    pause, together = partial(time.sleep, 0.02), threading.Barrier(writers)
+
+    def add(number):
+        storage = AtomicStorage(path, {"format": "jsonl", "item_export_kwargs": {}}, {}, pause)
+        file = storage.open(None)
+        file.write(b"%d\n" % number)
+        together.wait()
+        storage.store(file)
+
+    with ThreadPoolExecutor(writers) as pool:
+        list(pool.map(add, range(writers)))
+    assert (sorted(read_rows(path)), os.listdir(tmp_path)) == (list(range(writers)), [path.name])
+
+
+async def test_an_empty_file_can_be_added_to_in_any_format(crawl, tmp_path):
+    (path := tmp_path / "out.xlsx").touch()
+    run = await crawl(["a b"], FAIL_ON="never", **feed(path))
+    assert (run.code, path.read_bytes()[:2]) == (0, b"PK")
