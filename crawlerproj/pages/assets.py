@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-
-from crawlerproj.pages.styles import files_in_styles
+from typing import Any
 
 _SOURCES = {
     "img": ("src", "srcset"),
@@ -29,6 +28,11 @@ _MEDIA = frozenset({"img", "source", "video", "audio", "iframe", "script"})
 # Scripts keep anything in such attributes: flags, colours, and patterns like a_{width}.jpg.
 _AN_ADDRESS = re.compile(r"(?!holder\.js)(?=.*(?:/|\.[a-z]))[^{}<>]+", re.IGNORECASE)
 _AN_IMAGE = re.compile(r"\.(?:avif|gif|jpe?g|png|svg|webp|mp4|webm)(?:$|[?#])", re.IGNORECASE)
+
+_MAY_NAME_A_FILE = re.compile(r"url\(|@import|image-set\(", re.IGNORECASE)
+_LISTS_FILES = ("url", "image-set", "-webkit-image-set")
+_ASKS_FOR_NOTHING = ("namespace", "supports", "document", "-moz-document")  # before their block
+_OBSOLETE = ("behavior", "-ms-behavior", "-moz-binding")
 
 
 def is_code(attributes: Mapping[str, str]) -> bool:
@@ -70,3 +74,44 @@ def _lazy_addresses(tag: str, name: str, value: str) -> Iterator[str]:
     for address in files_in_styles(value) or _addresses(name, value):
         if _AN_ADDRESS.fullmatch(address) and (tag in _MEDIA or _AN_IMAGE.search(address)):
             yield address
+
+
+def files_in_styles(css: str) -> list[str]:
+    """As written, in order. It takes a stylesheet or the declarations of a `style` attribute."""
+    if not _MAY_NAME_A_FILE.search(css):
+        return []
+    from tinycss2 import parse_component_value_list
+
+    found: list[str] = []
+    # A stack of our own, as blocks may be nested deeper than Python recurses.
+    blocks = [_files_and_blocks(parse_component_value_list(css, skip_comments=True))]
+    while blocks:
+        part = next(blocks[-1], None)
+        if part is None:
+            blocks.pop()
+        elif isinstance(part, list):
+            blocks.append(_files_and_blocks(part))
+        elif part.strip() and not part.lstrip().startswith("#"):  # an element of the page itself
+            found.append(part)
+    return found
+
+
+def _files_and_blocks(tokens: list[Any]) -> Iterator[str | list[Any]]:
+    opening = None  # the at-rule or property that the present statement began with
+    for token in tokens:
+        kind = token.type
+        if kind == "{} block":
+            opening = None
+            yield token.content
+        elif kind == "literal" and token.value == ";":
+            opening = None
+        elif kind in ("at-keyword", "ident") and opening is None:
+            opening = token.lower_value
+        elif opening in _ASKS_FOR_NOTHING or opening in _OBSOLETE:
+            continue
+        elif kind == "url" or (kind == "string" and opening == "import"):
+            yield token.value
+        elif kind == "function" and token.lower_name != "supports":
+            if token.lower_name in _LISTS_FILES:
+                yield from (part.value for part in token.arguments if part.type == "string")
+            yield token.arguments

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple, cast
 
 from lxml import etree
 
-from crawlerproj.pages.assets import assets_of, is_code
+from crawlerproj.pages.assets import assets_of, files_in_styles, is_code
 from crawlerproj.pages.directives import directives
 from crawlerproj.pages.refresh import parse_refresh
-from crawlerproj.pages.styles import files_in_styles
 
 MOST_REFERENCES = 100_000
 
