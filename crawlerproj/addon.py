@@ -59,7 +59,8 @@ class Addon:
         settings.set("DOWNLOADER", "crawlerproj.downloader.Downloader", "addon")
         for name, components in _REPLACED.items():
             settings[name].update(components, "addon")
-        settings["DOWNLOAD_HANDLERS_BASE"].update({"http": None, "https": None}, _ABOVE_ALL)
+        # At the lowest priority, so that any handler in DOWNLOAD_HANDLERS still wins.
+        settings["DOWNLOAD_HANDLERS_BASE"].update({"http": None, "https": None}, "default")
         if not is_replaced("SCHEDULER", settings):  # With another one, Scrapy obeys robots.txt.
             settings["DOWNLOADER_MIDDLEWARES_BASE"].set(_STOCK_ROBOTS, None, "addon")
         _follow_stock_retry(settings)
@@ -83,6 +84,7 @@ def prepare_settings(settings: BaseSettings, is_list: bool) -> None:
     _check_reactor(settings)
     _check_http_auth(settings)
     _check_classes(settings, _CLASSES)
+    _check_handlers(settings, is_list)
     for name in ("DOWNLOADER", "SCHEDULER") if is_list else ("DOWNLOADER",):
         if is_replaced(name, settings):
             raise UsageError(f"{name} cannot be replaced: crawlerproj relies on its own.")
@@ -105,6 +107,26 @@ def _check_classes(settings: BaseSettings, names: tuple[str, ...]) -> None:
     for name in names:
         if is_given(name, settings):
             load_component(name, settings[name])
+
+
+def _check_handlers(settings: BaseSettings, is_list: bool) -> None:
+    """Refuses a download handler where the crawl depends on what only ours can do."""
+    handlers = settings.getdict("DOWNLOAD_HANDLERS")
+    for path in filter(None, handlers.values()):
+        load_component("DOWNLOAD_HANDLERS", path)
+    replaced = [scheme for scheme in ("http", "https") if scheme in handlers]
+    if replaced and is_list:
+        raise UsageError(
+            f"DOWNLOAD_HANDLERS cannot set {replaced[0]} for the urls spider, whose rows need its"
+            " own handler. Move it to your spider's custom_settings; for a browser, use -a render."
+        )
+    if any(handlers[scheme] for scheme in replaced):
+        for host, own in settings["DOWNLOAD_SLOTS"].items():
+            for key in own.keys() & {"headers", "connect_to"}:
+                raise UsageError(
+                    f"DOWNLOAD_SLOTS: {key} for {host} cannot work with a handler for http or"
+                    " https in DOWNLOAD_HANDLERS."
+                )
 
 
 def _choose_jitter(settings: BaseSettings) -> None:
