@@ -149,6 +149,12 @@ class Downloader:
         task = self._tasks[fetch] = asyncio.create_task(self._run_middlewares(request, fetch))
         return task
 
+    def note_if_listed(self, fetch: OrdinaryFetch) -> None:
+        """Counts an ordinary request's origin as listed, unless a page or a redirect led to it."""
+        meta = fetch.request.meta
+        if not (meta.get("depth") or meta.get("redirect_urls")):
+            self.curl.headers.note_listed(fetch.host, fetch.origin)
+
     def _has_had_its_turn(self, request: Request) -> bool:
         fetch: Fetch | None = request.meta.get(META_KEY)
         if fetch is None or fetch in self._tasks:  # the latter is a copy of another's meta
@@ -160,7 +166,8 @@ class Downloader:
         """For `engine.download_async`, as media pipelines and some middlewares use it."""
         earlier = request.meta.pop(CONTINUES_KEY, None)
         request.meta.pop(OFFLINE_KEY, None)
-        request.meta[META_KEY] = OrdinaryFetch.wrap(request, earlier, is_direct=True)
+        fetch = request.meta[META_KEY] = OrdinaryFetch.wrap(request, earlier, is_direct=True)
+        self.note_if_listed(fetch)
         if enclosing := _in_middlewares.get():
             self._frontier.finish(enclosing, None)  # it holds the place that this one waits for
 
@@ -240,7 +247,7 @@ class Downloader:
             if isinstance(fetch, OrdinaryFetch):
                 fetch.adapt_response(response)
         else:
-            response = await self.handlers.download_request_async(request)
+            response = await self._download_with_other_handler(request, fetch)
         status, latency = response.status, self._frontier.seconds_open(fetch)
         latency -= request.meta.pop(WAITED_KEY, 0)  # that was not the host's doing
         self._count("downloader/response_count")
@@ -254,6 +261,15 @@ class Downloader:
             return await self.renderer.render(request, response, latency)
         self._frontier.finish(fetch, feedback)
         return response
+
+    async def _download_with_other_handler(self, request: Request, fetch: Fetch) -> Response:
+        """The handler makes its own connection, so the host's addresses are judged beforehand."""
+        router = self.curl.router
+        if request.url.startswith(("http:", "https:")) and router.rules.apply(fetch.from_public):
+            await router.judge_if_known(urlparse_cached(request).hostname or "", fetch)
+        if fetch.target.purpose == "robots":  # ours cuts a long file off, where others would fail
+            request.meta.pop("download_maxsize", None)
+        return await self.handlers.download_request_async(request)
 
     async def _note_failure(self, fetch: Fetch, error: Exception, started: float) -> None:
         fault = fault_of(error)

@@ -80,6 +80,7 @@ class Scheduler(BaseScheduler):
         if not self._owner and (folder := job_dir(self._crawler.settings)):
             self._saved = SavedRequests(Path(folder), spider)
             for fetch in self._saved.load():
+                self._downloader.note_if_listed(fetch)
                 self.push(fetch)
 
     def close(self, reason: str) -> None:
@@ -141,6 +142,7 @@ class Scheduler(BaseScheduler):
             return False
         else:
             fetch = OrdinaryFetch.wrap(request, fetch)
+            self._downloader.note_if_listed(fetch)
         self._count("scheduler/enqueued")
         try:
             self.push(fetch)

@@ -45,6 +45,7 @@ class Batch:
     places: int = 0  # its share of CONCURRENT_REQUESTS
     rate_parts: Sequence[int] = ()  # its share of RATE_LIMIT
     most_failures: float = inf
+    listed: Sequence[tuple[str, str]] = ()  # hosts and origins that may be sent credentials
     controls: Sequence[str] = ()  # origins that have answered, by which to know an outage
 
 

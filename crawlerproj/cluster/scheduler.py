@@ -149,6 +149,11 @@ class BatchScheduler(Scheduler):
         self._needs_share = False
         for batch in batches:
             batch.controls = [*self._urls.run.controls, *self._controls]
+            batch.listed = [
+                (host.name, origin)
+                for host in batch.hosts
+                for origin in self._downloader.curl.headers.listed_origins(host.name)
+            ]
             batch.most_failures = self._left("errorcount")
             for host in batch.hosts:
                 for fetch in host.fetches:

@@ -78,7 +78,10 @@ class BatchService(FrontierService):
         for host in live.hosts.values():
             self._holders[host.name] = live
             self.frontier.admit(host, now)
-        downloader_of(self._crawler).network.add_last_run(live.batch.controls)
+        downloader = downloader_of(self._crawler)
+        for name, origin in live.batch.listed:
+            downloader.curl.headers.note_listed(name, origin)
+        downloader.network.add_last_run(live.batch.controls)
         self._pool_shares()
 
     def has_work(self, live: LiveBatch, until: float) -> bool:

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from http.cookiejar import Cookie
 from typing import Any, Literal, NamedTuple, Self
 
+from crawlerproj.model.networks import IP
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.urls import Address, address_of
 
 META_KEY = "crawlerproj_fetch"  # where a Scrapy request carries its fetch
+# A response whose body was decoded has its Content-Encoding under this name.
+ORIGINAL_ENCODING = b"X-Original-Content-Encoding"
 
 # "request" is one that an ordinary spider or a user's component made.
 Purpose = Literal["page", "sitemap", "robots", "request"]
@@ -61,6 +64,7 @@ class Fetch:
     auth: tuple[str, str] | None  # an origin and its Authorization header
     chain: tuple[Hop, ...] = ()
     fragment: str | None = None  # of the last hop that named one; it replaces the link's
+    address_behind_proxy: IP | None = None  # the server's, if this machine can resolve its name
 
     # What its requests send along.
     cookies: tuple[StoredCookie, ...] = ()
@@ -116,6 +120,9 @@ class Fetch:
         if remark not in (self.remark or ""):
             self.remark = f"{self.remark} {remark}" if self.remark else remark
 
+    def note_address_behind_proxy(self, address: IP | None) -> None:
+        self.address_behind_proxy = address
+
     def add_elapsed(self, seconds: float) -> None:
         self.elapsed += seconds
 
@@ -148,7 +155,7 @@ class Fetch:
 
     def go_to(self, address: Address) -> None:
         self.url, self.host, self.origin = address[:3]
-        self.scheme_inferred, self.fault = False, None
+        self.scheme_inferred, self.fault, self.address_behind_proxy = False, None, None
         if address.auth:
             self.auth = address.origin, address.auth
 

@@ -24,6 +24,12 @@ def is_public(address: IP) -> bool:
     return _reached(address).is_global
 
 
+def is_null(address: IP) -> bool:
+    """Returns True for 0.0.0.0 and ::, which Linux takes for the machine itself."""
+    mapped = address.ipv4_mapped if isinstance(address, IPv6Address) else None
+    return (mapped or address).is_unspecified
+
+
 def _reached(address: IP) -> IP:
     """The address that a connection really reaches; several spellings lead to the same one."""
     if isinstance(address, IPv6Address):

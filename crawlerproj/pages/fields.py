@@ -10,6 +10,7 @@ from scrapy.http import Response, TextResponse
 
 from crawlerproj.columns import field_named
 from crawlerproj.items import Row
+from crawlerproj.model.fetch import ORIGINAL_ENCODING
 from crawlerproj.model.masking import mask_in_prose
 from crawlerproj.model.urls import mask_password, resolve
 from crawlerproj.pages.content import Content
@@ -31,6 +32,8 @@ class _Page:
 
     def header(self, name: str) -> str | None:
         value = header(self.response, name.title().encode())
+        if value is None and name.lower() == "content-encoding":
+            value = header(self.response, ORIGINAL_ENCODING)
         if value is None:
             return None
         with suppress(UnicodeError):

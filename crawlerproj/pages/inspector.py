@@ -21,9 +21,9 @@ from crawlerproj.verdicts.checks.table import NOT_THE_PAGE
 
 
 def came_from_public(response: Response, fetch: Fetch) -> bool:
-    """Behind a proxy the address is unknown, and a name counts as public."""
-    if response.ip_address:
-        return is_public(response.ip_address)
+    """Returns whether the server is public. A name with no known address counts as public."""
+    if known := fetch.address_behind_proxy or response.ip_address:
+        return is_public(known)
     name = endpoint(fetch.origin)[0]
     address = parse_ip(name)
     return is_public(address) if address else name.rpartition(".")[2] != "localhost"

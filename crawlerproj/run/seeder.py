@@ -1,7 +1,7 @@
 """Gives each entry its line in the ledger, and queues the fetches that have no result yet."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from zlib import crc32
 
 from crawlerproj.config.arguments import Arguments
@@ -24,6 +24,7 @@ from crawlerproj.model.urls import MAX_LINE, Address, parse_line
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.run.reuse import ResultReuse
 from crawlerproj.scheduler import Scheduler
+from crawlerproj.transport.headers import RequestHeaders
 
 _SHOWN_OF_LONG_LINE = 200
 _RELEASED_AT_ONCE = 1000
@@ -41,12 +42,12 @@ class Seeder:
         graph: Graph | None,
         stream_queue: StreamQueue | None,
         scheduler: Scheduler | None,  # none in a dry run
-        has_secrets_for: Callable[[str], bool],
+        headers: RequestHeaders,
         reuse: ResultReuse,
     ) -> None:
         self._state, self._lines, self._arguments = ledger.state, lines, arguments
         self._recorder, self._graph, self._stream_queue = recorder, graph, stream_queue
-        self._scheduler, self._has_secrets_for = scheduler, has_secrets_for
+        self._scheduler, self._headers = scheduler, headers
         self._deferred = DeferredUrls(ledger) if ledger.catching_up else None
         self._reuse = reuse
         self.urls = self.resumed = 0  # the latter includes those that REFETCH_AFTER keeps
@@ -74,6 +75,8 @@ class Seeder:
         else:
             if target.scheme_inferred and not self._may_fall_back(target):
                 target = target._replace(scheme_inferred=False)
+            if found_on is None:
+                self._headers.note_listed(target.host, target.origin)
             key = key_of(target, self._state.salt)
         packed = to_json(cells) if cells else None
         if packed and cells and "@" in packed:
@@ -142,7 +145,9 @@ class Seeder:
 
     def _may_fall_back(self, address: Address) -> bool:
         plain = "http" + address.url.removeprefix("https")
-        return not self._has_secrets_for(address.host) and not self._arguments.excludes(plain)
+        return not self._headers.has_secrets_for(address.host) and not self._arguments.excludes(
+            plain
+        )
 
     def _note_seeds(self, seeds: Seeds, candidates: list[Candidate]) -> None:
         follow, scopes, undecided = self._arguments.follow, set(), []

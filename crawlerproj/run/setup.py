@@ -36,7 +36,6 @@ from crawlerproj.run.seeder import Seeder
 from crawlerproj.run.source import Source
 from crawlerproj.run.streaming import Streamer
 from crawlerproj.scheduler import scheduler_of
-from crawlerproj.transport.headers import RequestHeaders
 from crawlerproj.verdicts.checks.table import DEFAULT_CHECKS
 from crawlerproj.verdicts.rules import RowRules
 
@@ -64,7 +63,6 @@ class Run:
         self.recorder = Recorder(ledger, arguments, settings, graph, stream_queue, self._on_result)
 
         scheduler = None if settings["DRY_RUN"] else self.scheduler
-        has_secrets_for = RequestHeaders(settings).has_secrets_for
         self.reuse = ResultReuse(ledger, arguments, settings)
         seeder = self.seeder = Seeder(
             ledger,
@@ -74,7 +72,7 @@ class Run:
             graph,
             stream_queue,
             scheduler,
-            has_secrets_for,
+            downloader_of(self.crawler).curl.headers,
             self.reuse,
         )
         self.follower = Follower(graph, seeder, arguments, settings) if graph else None

@@ -1,6 +1,7 @@
 """The fetching side: writes each body to a draft, and names the draft in its item."""
 
 import errno
+import re
 import secrets
 import weakref
 from collections.abc import Callable
@@ -25,6 +26,19 @@ from crawlerproj.transport.errors import OutOfDescriptors, Stopped, error_for
 
 _ALWAYS_HELD = 64 * 1024
 _START = 512
+_DEFAULT_MAX_SIZE = 1 << 30  # for a body that is longer than the server said, or has no length
+_NEVER_ENDING = (b"multipart/x-mixed-replace", b"text/event-stream")
+_LIVE_WITHOUT_LENGTH = (b"audio/", b"video/", b"application/ogg")
+# For each Content-Encoding, the names and the types of files that have it as their own format.
+_ARCHIVES = {
+    b"gzip": (
+        (".gz", ".tgz", ".gzip", ".svgz"),
+        re.compile(rb"application/(x-)?(gzip|gunzip|tgz)"),
+    ),
+    b"zstd": ((".zst", ".tzst", ".zstd"), re.compile(rb"application/(x-)?zstd")),
+    b"br": ((".br",), re.compile(rb"application/(x-)?(brotli|br\b)")),
+}
+_FILE_NAME = re.compile(rb"""filename\*?\s*=\s*"?([^";]+)""", re.IGNORECASE)
 _UTF8_MARK = b"\xef\xbb\xbf"
 
 
@@ -32,7 +46,7 @@ class SavePlan(NamedTuple):
     """What the run tells every process that fetches for it."""
 
     drafts: Path  # a hidden folder within the one that the user gave
-    max_size: int  # 0 for none
+    max_size: int | None  # the user's DOWNLOAD_MAXSIZE, where 0 is no limit
 
 
 def unwritable(folder: Path, error: OSError) -> CrawlError:
@@ -131,15 +145,24 @@ class _Download:
         self._fetch: Fetch = request.meta[META_KEY]
         self._file: HashedFile | None = None
         self._is_read: bool | None = None  # whether more than its start is parsed
+        self.archive: bytes | None = None
+        self.is_endless = False
 
     def begin(self, status: int, headers: Headers) -> bool:
         drafts, fetch = self._drafts, self._fetch
         if not (200 <= status < 300 or status in drafts.accepted.of(fetch.host)):
             return False
-        length = headers.get(b"Content-Length") or b""
-        if length.isdigit() and b"Content-Encoding" not in headers:
-            self._check_size(int(length[:20]), status)
         self._status, kind = status, (headers.get(b"Content-Type") or b"").lower()
+        length = headers.get(b"Content-Length") or b""
+        self._declared = int(length[:20]) if length.isdigit() else 0
+        if b"Content-Encoding" in headers:
+            self.archive = _own_compression(fetch, headers, kind)
+        else:
+            self._check_size(self._declared)
+        is_radio = b"Icy-Name" in headers or b"Icy-Br" in headers  # some make up a length
+        self.is_endless = kind.startswith(_NEVER_ENDING) or (
+            kind.startswith(_LIVE_WITHOUT_LENGTH) and (is_radio or not self._declared)
+        )
         if drafts.reads_any_body or fetch.wants_text or b"html" in kind or b"css" in kind:
             self._is_read = True
         elif kind:
@@ -156,8 +179,7 @@ class _Download:
         if self._is_read is None and piece:
             self._is_read = piece.removeprefix(_UTF8_MARK).lstrip().startswith(b"<")
         is_held = self._is_read or file.size < _ALWAYS_HELD
-        if self._drafts.plan.max_size:
-            self._check_size(file.size + len(piece), self._status)
+        self._check_size(file.size + len(piece))
         try:
             file.write(piece)
         except OSError as error:
@@ -181,7 +203,25 @@ class _Download:
         if file := self.hand_over():
             file.discard()
 
-    def _check_size(self, size: int, status: int) -> None:
-        if 0 < (most := self._drafts.plan.max_size) < size:
+    def _check_size(self, size: int) -> None:
+        most = self._drafts.plan.max_size
+        if most is None and size > max(self._declared, _DEFAULT_MAX_SIZE):
+            detail = "The body is over 1 GiB, and declares no such length. Set DOWNLOAD_MAXSIZE."
+        elif most and size > most:
             detail = f"The body is larger than DOWNLOAD_MAXSIZE, {most:,} bytes."
-            raise error_for(Fault("too_large", detail), status)
+        else:
+            return
+        raise error_for(Fault("too_large", detail), self._status)
+
+
+def _own_compression(fetch: Fetch, headers: Headers, kind: bytes) -> bytes | None:
+    """Returns the encoding that the file's name or type says it has, as `gzip` for a .tar.gz."""
+    if b"html" in kind:  # a page about an archive may have the archive's name
+        return None
+    names = [url.partition("?")[0] for url in (fetch.first_url, fetch.url)]
+    if given := _FILE_NAME.search(headers.get(b"Content-Disposition") or b""):
+        names.append(given[1].decode("latin-1").strip())
+    for encoding, (suffixes, types) in _ARCHIVES.items():
+        if types.match(kind) or any(name.lower().endswith(suffixes) for name in names):
+            return encoding
+    return None

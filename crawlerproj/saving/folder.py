@@ -20,7 +20,9 @@ _FULL = (errno.ENOSPC, errno.EDQUOT)
 class SaveFolder:
     """A file appears in it by a rename. The drafts of a killed run go when the next one starts."""
 
-    def __init__(self, path: str, max_size: int, fail: Callable[[BaseException], None]) -> None:
+    def __init__(
+        self, path: str, max_size: int | None, fail: Callable[[BaseException], None]
+    ) -> None:
         self._root, self._fail, self._cleanup = Path(path), fail, ExitStack()
         try:
             self._root.mkdir(parents=True, exist_ok=True)
@@ -55,11 +57,11 @@ class SaveFolder:
         self._cleanup.close()
 
 
-def size_limit(settings: BaseSettings, default: int) -> int:
-    """The project's default is for pages in memory, so only the user's own value counts."""
+def size_limit(settings: BaseSettings, default: int) -> int | None:
+    """Returns the user's own DOWNLOAD_MAXSIZE, if any. The default is for pages in memory."""
     limit: int = settings["DOWNLOAD_MAXSIZE"]
     is_given = (settings.getpriority("DOWNLOAD_MAXSIZE") or 0) > SETTINGS_PRIORITIES["project"]
-    return limit if is_given or limit != default else 0
+    return limit if is_given or limit != default else None
 
 
 def has_file(folder: str, item: Row, notes: Row) -> bool:

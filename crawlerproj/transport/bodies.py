@@ -15,6 +15,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.in_memory = 0
+        self.large_windows = 0  # Brotli and zstd bodies that are being decoded as they come
         self._file: IO[bytes] = TemporaryFile(buffering=0)
         self._free: list[int] = []
         self._end = 0

@@ -44,7 +44,7 @@ class Connector:
                 await self._multi.add_handle(curl)
                 shown = shown_to(curl)
             peer = parse_ip(curl.getinfo(pycurl.PRIMARY_IP))
-        return shown, exchange.address_behind_proxy if exchange.route.proxy else peer
+        return shown, exchange.fetch.address_behind_proxy if exchange.route.proxy else peer
 
     async def tunnel_status(self, exchange: Exchange) -> int:
         """What the proxy answers when asked for a bare connection to the host; 0 for nothing."""

@@ -8,7 +8,6 @@ from scrapy import Request
 
 from crawlerproj.frontier.frontier import ConnectOutlook
 from crawlerproj.model.fetch import Fetch
-from crawlerproj.model.networks import IP, parse_ip
 from crawlerproj.transport.quirks import Quirks
 from crawlerproj.transport.routes import Route, Turns
 from crawlerproj.transport.transfer import Transfer
@@ -48,6 +47,7 @@ class Exchange:
     timeout: float
     spent: float  # of the timeout; waiting for a turn does not count
     is_paced: bool  # it holds a place in the frontier
+    is_seen_by_user: bool  # a component of the user's may read the response
     outlook: ConnectOutlook = ConnectOutlook()  # noqa: RUF009
     connect_timeout: float = inf
     may_release_worker: bool = False
@@ -72,11 +72,6 @@ class Exchange:
         return bool(proxy and proxy.speaks_http and not self.is_https and not self.route.connect_to)
 
     @property
-    def address_behind_proxy(self) -> IP | None:
-        known = self.route.behind_proxy
-        return parse_ip(known[0]) if known else None
-
-    @property
     def target(self) -> str:
         """Left to itself, libcurl would put the escapes of a path in upper case."""
         url = self.fetch.url
@@ -88,4 +83,4 @@ class Exchange:
 
     @property
     def wants_certificate(self) -> bool:
-        return (self.is_ordinary or "wants_certificate" in self.request.meta) and self.is_https
+        return (self.is_seen_by_user or "wants_certificate" in self.request.meta) and self.is_https

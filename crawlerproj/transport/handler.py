@@ -13,6 +13,7 @@ from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from crawlerproj.config.components import own_components
 from crawlerproj.config.limits import limits_from, socket_budget
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.transport import proxy_faults
@@ -50,6 +51,10 @@ class CurlDownloadHandler(BaseDownloadHandler):
         connections = min(socket_budget(), limits_from(settings).concurrency + _IDLE_CONNECTIONS)
         self.router = Router(settings, connections, pacer)
         self._wire = Wire(settings, self.router.rules, connections, pacer)
+        self.headers = self._wire.headers
+        self._has_users_components = any(
+            setting != "ITEM_PIPELINES" for setting, _ in own_components(settings)
+        )
         self._responses, self._quirks = Responses(crawler, engine), KnownQuirks()
         self._reached_by_proxy: TTLCache[str, bool] = TTLCache(4096, _REACHED_FOR)
         self._spool = Spool()
@@ -69,7 +74,10 @@ class CurlDownloadHandler(BaseDownloadHandler):
         spare, is_open = self._spare, self._pacer.is_open(fetch)
         transfer = spare.pop() if spare else Transfer(self._wire.fixed_options, self._spool)
         quirks = self._quirks.of(fetch.origin)
-        exchange = Exchange(request, fetch, transfer, route, quirks, timeout, spent, is_open)
+        is_seen = self._has_users_components or fetch.target.purpose == "request"
+        exchange = Exchange(
+            request, fetch, transfer, route, quirks, timeout, spent, is_open, is_seen
+        )
         try:
             await self._try_until_settled(exchange)
             if route.proxy and exchange.is_relayed and not exchange.is_ordinary:

@@ -1,6 +1,9 @@
 """Request headers: the defaults, a host's own, a fetch's, and which of them may go where."""
 
+import re
+import sqlite3
 from collections.abc import Mapping
+from functools import cached_property
 
 from scrapy import Request
 from scrapy.settings import BaseSettings
@@ -10,10 +13,19 @@ from crawlerproj.transport.cookies import cookie_header
 from crawlerproj.transport.decoding import ACCEPT_ENCODING
 
 _CREDENTIALS = (b"Authorization", b"Cookie")
+# Any other header that the user gives to one host may be a key.
+_NEVER_SECRET = (b"Accept", b"Accept-Encoding", b"Accept-Language", b"User-Agent")
 _Fields = dict[bytes, list[bytes]]
 
 
 class RequestHeaders:
+    """Builds each request's header lines, and keeps credentials to the origins meant for them.
+
+    It must be told which origins the user listed, as against those that a link, a redirect or a
+    sitemap named. Credentials go over http only to a listed origin. Those that name no host go
+    only to listed hosts.
+    """
+
     def __init__(self, settings: BaseSettings) -> None:
         defaults = {"User-Agent": settings["USER_AGENT"], **settings["DEFAULT_REQUEST_HEADERS"]}
         self._defaults = _encode(defaults)
@@ -27,10 +39,23 @@ class RequestHeaders:
             for host, own in settings["DOWNLOAD_SLOTS"].items()
             if own.get("headers")
         }
+        self._has_login = bool(settings["HTTPAUTH_USER"] or settings["HTTPAUTH_PASS"])
+        self._login_domain = re.sub(r":\d+$", "", settings["HTTPAUTH_DOMAIN"] or "").lower()
         self._plain = _lines(self._defaults)
 
     def has_secrets_for(self, host: str) -> bool:
-        return bool(self._credentials) or host in self._by_host
+        return bool(self._credentials) or host in self._by_host or self._has_login_for(host)
+
+    def note_listed(self, host: str, origin: str) -> None:
+        if self.has_secrets_for(host):
+            self._listed.execute("INSERT OR IGNORE INTO listed VALUES (?, ?)", (host, origin))
+
+    def listed_origins(self, host: str) -> list[str]:
+        """Returns the host's origins that the user listed, if there are credentials for it."""
+        if not self.has_secrets_for(host):
+            return []
+        rows = self._listed.execute("SELECT origin FROM listed WHERE host = ?", (host,))
+        return [origin for (origin,) in rows]
 
     def lines(self, request: Request, fetch: Fetch) -> list[bytes]:
         own = request.headers
@@ -42,13 +67,15 @@ class RequestHeaders:
             or self.has_secrets_for(fetch.host)
         ):
             return self._plain
+        listed = self.listed_origins(fetch.host)
+        may_send_secrets = fetch.origin.startswith("https:") or fetch.origin in listed
         fields = dict(self._defaults)
-        is_home = fetch.first_url.startswith(fetch.origin + "/") and not fetch.target.is_anonymous
-        if is_home and fetch.target.purpose in ("page", "sitemap") and not fetch.target.external:
-            fields |= self._credentials
-        is_downgraded = fetch.first_url.startswith("https:") and fetch.url.startswith("http:")
-        if not is_downgraded and not fetch.target.is_anonymous:
-            fields |= self._by_host.get(fetch.host, {})
+        if not fetch.target.is_anonymous:
+            if listed and may_send_secrets and _is_own_page(fetch):
+                fields |= self._credentials
+            for name, values in self._by_host.get(fetch.host, {}).items():
+                if may_send_secrets or name in _NEVER_SECRET:
+                    fields[name] = values
         if fetch.auth and fetch.auth[0] == fetch.origin:
             fields[b"Authorization"] = [fetch.auth[1].encode()]
         if cookies := cookie_header(fetch):
@@ -57,9 +84,36 @@ class RequestHeaders:
         if fetch.validators and fetch.validators.url == fetch.url:
             _, etag, date = fetch.validators
             fields |= _encode({"If-None-Match": etag, "If-Modified-Since": date}, "latin-1")
-        fields.update(own.items())
+        added = dict(own.items())
+        is_ours = fetch.target.purpose != "request"
+        if is_ours and not may_send_secrets and self._has_login_for(fetch.host):
+            added.pop(b"Authorization", None)  # Scrapy's middleware adds it over any scheme
+        fields |= added
         fields.pop(b"Proxy-Authorization", None)  # it goes to the proxy alone
         return _lines(fields)
+
+    def close(self) -> None:
+        if "_listed" in vars(self):
+            self._listed.close()
+
+    def _has_login_for(self, host: str) -> bool:
+        domain = self._login_domain
+        return self._has_login and (not domain or f".{host}".endswith(f".{domain}"))
+
+    @cached_property
+    def _listed(self) -> sqlite3.Connection:
+        """Returns a temporary database, because a list may have millions of hosts."""
+        db = sqlite3.connect("", check_same_thread=False)
+        db.execute("PRAGMA journal_mode = OFF")
+        db.execute("CREATE TABLE listed (host, origin, PRIMARY KEY (host, origin)) WITHOUT ROWID")
+        return db
+
+
+def _is_own_page(fetch: Fetch) -> bool:
+    """Returns True for a page or sitemap in scope that no redirect took to another origin."""
+    target = fetch.target
+    has_stayed = fetch.first_url.startswith(fetch.origin + "/")
+    return has_stayed and target.purpose in ("page", "sitemap") and not target.external
 
 
 def _encode(headers: Mapping[str, str | None], encoding: str = "utf-8") -> _Fields:

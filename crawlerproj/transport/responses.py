@@ -12,6 +12,7 @@ from scrapy.exceptions import StopDownload
 from scrapy.http import Response
 from scrapy.responsetypes import responsetypes
 
+from crawlerproj.model.fetch import ORIGINAL_ENCODING
 from crawlerproj.model.networks import IP, parse_ip
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.transport.errors import error_for
@@ -68,8 +69,10 @@ class Responses:
             kind = responsetypes.from_args(headers=headers, url=request.url, body=body)
         response = kind(request.url, status, body=body, flags=flags)
         response.headers = headers
-        if exchange.is_ordinary and transfer.decodes:  # or a middleware would decode it again
-            headers.pop(b"Content-Encoding", None)
+        if b"Content-Encoding" in headers and transfer.is_decoded:
+            # A middleware that still saw the header would decode the body again.
+            headers.setlist(ORIGINAL_ENCODING, headers.getlist(b"Content-Encoding"))
+            del headers[b"Content-Encoding"]
         response.protocol = transfer.status_line.partition(b" ")[0].decode("latin-1")
         response.ip_address = _peer(exchange)
         self._note_measures(exchange, response)
@@ -110,9 +113,9 @@ class Responses:
             fetch.note_remark(_MISSING_INTERMEDIATE.format(fetch.host))
         if exchange.wants_certificate:
             leaf = self.leaves.latest(fetch.origin, transfer.certificates)
-            if exchange.is_ordinary:
+            if exchange.is_seen_by_user:
                 response.certificate = leaf and _as_twisted_has_it(leaf)
-            else:
+            if "wants_certificate" in meta:
                 meta["cert_expires"] = leaf and expiry_of(leaf)
         if 0 < (limit := meta.get("download_warnsize", self._warn_size)) < len(response.body):
             logger.warning("%s is larger than the download warn size (%d).", fetch.url, limit)
@@ -133,7 +136,7 @@ class Responses:
 
 def _peer(exchange: Exchange) -> IP | None:
     if exchange.route.proxy:
-        return exchange.address_behind_proxy if exchange.route.connect_to else None
+        return exchange.fetch.address_behind_proxy if exchange.route.connect_to else None
     transfer = exchange.transfer
     return parse_ip(transfer.peer or transfer.curl.getinfo(pycurl.PRIMARY_IP))
 

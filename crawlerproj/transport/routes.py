@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Mapping
 from ipaddress import ip_network
 from typing import Any, NamedTuple, Protocol
 
+from cachetools import TTLCache
 from scrapy import Request
 from scrapy.settings import BaseSettings
 
 from crawlerproj.config.hosts import StandIns
 from crawlerproj.config.limits import limits_from
 from crawlerproj.model.fetch import Fetch
-from crawlerproj.model.networks import NetworkRules, parse_ip
+from crawlerproj.model.networks import NetworkRules, is_null, is_public, parse_ip
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.urls import endpoint
 from crawlerproj.transport.errors import LookupFailed, TimedOut, error_for, timeout_fault
@@ -20,6 +21,10 @@ from crawlerproj.transport.proxies import Proxies, Proxy, parse_proxy
 from crawlerproj.transport.resolver import Addresses, Pins, Resolver
 
 _QUICK_LOOKUP = 0.25  # a slower one holds no worker
+# Behind a proxy this machine may have no working resolver, and the request goes ahead without it.
+_OPTIONAL_LOOKUP_TIME = 6  # the system sends a lost query again after five seconds
+_MOST_SILENCES = 3
+_UNRESOLVED_FOR = 300
 
 
 class LookupTimedOut(TimedOut): ...
@@ -42,7 +47,6 @@ class Route(NamedTuple):
     pins: list[str] | None  # for CURLOPT_RESOLVE; None when the peer is an address already
     waited: float = 0  # for turns, which does not count against the request's time
     connect_to: tuple[str, int] | None = None  # in the place of the URL's own name and port
-    behind_proxy: Addresses | None = None  # the server's, if we happen to know them
 
 
 class Router:
@@ -59,6 +63,8 @@ class Router:
         self.resolver = Resolver(2 * limits.concurrency + 16)
         self._pins = Pins(2 * connections + limits.off_wire)
         self._turns = turns
+        self._unresolved: TTLCache[str, bool] = TTLCache(4096, _UNRESOLVED_FOR)
+        self._silences = 0  # optional look-ups in a row that had no answer
 
     def peer_of(self, origin: str, meta: Mapping[str, Any] = {}) -> tuple[Proxy | None, str, int]:
         """The proxy if there is one, and the name and port to connect to."""
@@ -74,25 +80,47 @@ class Router:
     async def route(self, request: Request, fetch: Fetch, timeout: float) -> Route:
         proxy, name, port = self.peer_of(fetch.origin, request.meta)
         own = endpoint(fetch.origin)
-        connect_to, behind_proxy = self._stand_ins.of(*own), None
+        connect_to, waited = self._stand_ins.of(*own), 0.0
         if proxy:
-            behind_proxy = await self._judge_behind_proxy((connect_to or own)[0], fetch, timeout)
-        addresses, waited = self.resolver.known(name), 0.0
+            waited += await _timed(self.judge_if_known((connect_to or own)[0], fetch))
+        addresses = self.resolver.known(name)
         if addresses is None:
             try:
-                addresses, waited = await self._look_up(name, fetch, timeout)
+                addresses, in_line = await self._look_up(name, fetch, timeout)
+                waited += in_line
             except LookupFailed:
                 if not proxy:
                     raise
                 fault = Fault("connect", f"The proxy {name} has no address.", True)
                 raise error_for(fault) from None
-        if not proxy and self.rules.apply(fetch.from_public):
-            self._judge(addresses, fetch)
+        if not proxy:
+            self._judge(name, addresses, fetch)
         if not proxy and (shared := next(filter(self._turns.is_server_paced, addresses), None)):
             waited += await _timed(self._turns.wait_for_server(fetch, shared))
         is_literal = addresses[0] == name
         pins = None if is_literal else self._pins.entries(name, port, addresses)
-        return Route(proxy, pins, waited, connect_to, behind_proxy)
+        return Route(proxy, pins, waited, connect_to)
+
+    async def judge_if_known(self, name: str, fetch: Fetch) -> None:
+        """Applies the network rules to a server that a proxy or another handler will connect to.
+
+        A name that this machine cannot resolve passes. The address is noted even where no rule
+        applies, because it decides whether the page's links count as coming from a public one.
+        """
+        addresses = self.resolver.known(name)
+        is_worth_asking = self.rules.apply(fetch.from_public) or self._silences < _MOST_SILENCES
+        if addresses is None and is_worth_asking and name not in self._unresolved:
+            try:
+                addresses, _ = await self._look_up(name, fetch, _OPTIONAL_LOOKUP_TIME)
+                self._silences = 0
+            except (LookupFailed, LookupTimedOut) as error:
+                self._silences = self._silences + 1 if isinstance(error, LookupTimedOut) else 0
+                self._unresolved[name] = True
+                await self._turns.wait_for_worker(fetch)
+        if addresses:
+            self._judge(name, addresses, fetch)
+            known = list(filter(None, map(parse_ip, addresses)))
+            fetch.note_address_behind_proxy(max(known, key=is_public, default=None))
 
     async def _look_up(self, name: str, fetch: Fetch, timeout: float) -> tuple[Addresses, float]:
         """The addresses, and the time that was spent waiting for turns."""
@@ -116,25 +144,15 @@ class Router:
             timer = asked.get_loop().call_later(seconds, _time_out, asked)
             asked.add_done_callback(lambda _: timer.cancel())
 
-    def _judge(self, addresses: Addresses, fetch: Fetch) -> None:
-        """One barred address bars the name: its others are most likely the same machine."""
+    def _judge(self, name: str, addresses: Addresses, fetch: Fetch) -> None:
+        """Raises if any address is barred: the name's others are most likely the same machine."""
+        has_rules = self.rules.apply(fetch.from_public)
         for address in filter(None, map(parse_ip, addresses)):
-            if objection := self.rules.objection(address, fetch.from_public):
+            if addresses[0] != name and is_null(address):
+                detail = f"The resolver answers {address} for {name}, as a filter does."
+                raise error_for(Fault("blocked", detail))
+            if has_rules and (objection := self.rules.objection(address, fetch.from_public)):
                 raise error_for(objection)
-
-    async def _judge_behind_proxy(
-        self, name: str, fetch: Fetch, timeout: float
-    ) -> Addresses | None:
-        """The proxy resolves the name, so we look it up only if some network is blocked."""
-        addresses = self.resolver.known(name)
-        if addresses is None and self.rules.blocked:
-            try:
-                addresses, _ = await self._look_up(name, fetch, timeout)
-            except LookupFailed:
-                return None
-        if addresses:
-            self._judge(addresses, fetch)
-        return addresses
 
 
 def _time_out(asked: asyncio.Future[Any]) -> None:

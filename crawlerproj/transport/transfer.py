@@ -11,17 +11,26 @@ from scrapy.http import Headers
 
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.transport.bodies import Body, Spool
-from crawlerproj.transport.decoding import DECODING_ERRORS, Layer, decode, has_ended, layers_for
+from crawlerproj.transport.decoding import Decoder, DecodingError, encodings_in
 from crawlerproj.transport.heads import Head
 from crawlerproj.transport.quirks import Breakage, Quirks
 from crawlerproj.transport.tls import shown_to
 
 _ABORT = 0  # any count but that of the bytes given
 _NO_LIMIT = 1 << 62
+# A Brotli or zstd decoder holds up to 16 MiB until its body ends. So only a few bodies are decoded
+# as they come, and the others are held compressed, to be decoded one at a time at their ends.
+_MOST_LARGE_WINDOWS = 4
+_MOST_HELD_COMPRESSED = 16 << 20
+_PIECE = 64 * 1024
 
 
 class Sink(Protocol):
     """Takes a whole body as it comes. What a method raises ends the request."""
+
+    # `begin` sets these two.
+    archive: bytes | None  # the file's own compression, by its name in Content-Encoding
+    is_endless: bool  # it is a live stream, such as a camera's
 
     def begin(self, status: int, headers: Headers) -> bool:
         """Whether it wants this response's body."""
@@ -48,7 +57,10 @@ class Transfer:
 
     def __init__(self, fixed: Mapping[int, Any], spool: Spool) -> None:
         self.curl = pycurl.Curl()
-        self.body = Body(spool)
+        self.body, self._spool = Body(spool), spool
+        self._compressed: Body | None = None  # a body that waits to be decoded
+        self._decoder: Decoder | None = None
+        self._counts_as_large_window = False
         self.quirks: Quirks | None = None  # those that the handle is set up for
         self.way: Mapping[int, Any] | None = None  # its options for proxy and addresses
         self._lines: list[bytes] = []
@@ -64,9 +76,9 @@ class Transfer:
     def reset(self, max_size: int, decodes: bool = True) -> None:
         self._lines.clear()
         self.release()
-        self._room, self.decodes = max_size or _NO_LIMIT, decodes
+        self._room, self._decodes = max_size or _NO_LIMIT, decodes
         self._headers: Headers | None = None
-        self._layers: list[Layer] | None = None
+        self._has_begun_body = self._keeps_archive = False
         self._tolerant: _TolerantAnswer | None = None
         self.received = 0
         self.first_piece_at = self.last_piece_at = 0.0
@@ -80,12 +92,23 @@ class Transfer:
     def release(self) -> None:
         """Lets go of the body, and of a saved one that was not finished."""
         self.body.clear()
+        self.drop_decoder()
         if self.sink:
             self.sink.discard()
             self.sink = None
 
+    def drop_decoder(self) -> None:
+        """Frees the decoder's window, once no more of the body will come."""
+        if self._decoder:
+            self._keeps_archive, self._decoder = self._decoder.keeps_archive, None
+            self._spool.large_windows -= self._counts_as_large_window
+            self._counts_as_large_window = False
+        if self._compressed:
+            self._compressed.clear()
+            self._compressed = None
+
     async def finish_sink(self, status: int) -> None:
-        if self.sink and (self.received or self.sink.begin(status, self.headers)):
+        if self.sink and (self._has_begun_body or self.sink.begin(status, self.headers)):
             await self.sink.finish()
             self.sink = None
 
@@ -162,7 +185,7 @@ class Transfer:
 
     @property
     def has_whole_head(self) -> bool:
-        if self._layers is not None:
+        if self._has_begun_body:
             return True
         return not all(map(bytes.strip, self._lines[self._head_start() :]))  # trailers may follow
 
@@ -193,19 +216,45 @@ class Transfer:
         silence = time.monotonic() - self.last_piece_at
         return self.received > 0 and silence < self.last_piece_at - self.first_piece_at
 
+    @property
+    def is_decoded(self) -> bool:
+        """Whether the body no longer has the Content-Encoding that it was sent with."""
+        return bool(self._encodings()) and not self._keeps_archive
+
     def check_complete(self) -> None:
-        if self._layers and not all(layer.is_complete for layer in self._layers):
-            is_framed = self.is_framed
-            if not all(has_ended(layer, is_framed) for layer in self._layers):
-                self.fault = Fault("protocol", "The compressed body was cut short.", True)
+        if self.decode_held() and self._decoder and not self._decoder.has_ended(self.is_framed):
+            self.fault = Fault("protocol", "The compressed body was cut short.", True)
+
+    def decode_held(self) -> bool:
+        """Decodes what was held compressed. Returns False if the transfer must end there."""
+        held, self._compressed = self._compressed, None
+        if held is None:
+            return True
+        data = held.read()
+        held.clear()
+        return all(self._take(data[at : at + _PIECE]) for at in range(0, len(data), _PIECE))
 
     def write(self, data: bytes) -> int | None:
-        """None to go on."""
+        """Takes the next bytes of the body. Returns None to go on."""
+        self.last_piece_at = time.monotonic()
+        self.received += len(data)
+        if not self._take(data):
+            return _ABORT
+        is_too_long_to_hold = self._compressed and (
+            self.received > min(self._room, _MOST_HELD_COMPRESSED)
+        )
+        if is_too_long_to_hold and not self.decode_held():
+            return _ABORT
+        return self.watch(data) if self.watcher else None
+
+    def _take(self, data: bytes) -> bool:
+        """Passes the bytes to the body and the sink. Returns False if the transfer must end."""
         try:
-            self.last_piece_at = time.monotonic()
-            layers = self._begin_body() if self._layers is None else self._layers
-            self.received += len(data)
-            for piece in decode(layers, data) if layers else (data,):
+            self.begin_body()
+            if self._compressed:
+                self._compressed.append(data)
+                return True
+            for piece in self._decoder.feed(data) if self._decoder else (data,):
                 if self.sink and not (self.sink.write(piece) and self._room > 0):
                     self.truncated = self.truncated or bool(piece)
                     continue
@@ -213,22 +262,36 @@ class Transfer:
                 self.body.append(piece[: self._room])
                 self._room -= len(piece)
                 if self.truncated and not self.sink:
-                    return _ABORT
-        except DECODING_ERRORS:
-            self.fault = Fault("protocol", "The body is not compressed as its header says.")
-            return _ABORT
+                    return False
+        except DecodingError as error:
+            self.fault = error.fault
+            return False
         except Exception as error:
             self.error = error
-            return _ABORT
-        return self.watch(data) if self.watcher else None
+            return False
+        return True
 
-    def _begin_body(self) -> list[Layer]:
-        self.first_piece_at = self.last_piece_at
-        encodings = self.decodes and dict.get(self.headers, b"Content-Encoding")
-        self._layers = layers_for(b",".join(encodings)) if encodings else []
+    def begin_body(self) -> None:
+        """Chooses the sink and the decoder by the headers, unless that has been done."""
+        if self._has_begun_body:
+            return
+        self.first_piece_at, self._has_begun_body = self.last_piece_at, True
         if self.sink and not self.sink.begin(self._status_in_head(), self.headers):
             self.sink = None
-        return self._layers
+        if not (encodings := self._encodings()):
+            return
+        self._decoder = Decoder(encodings, self.sink.archive if self.sink else None)
+        if not self._decoder.has_large_window:
+            return
+        if self._spool.large_windows < _MOST_LARGE_WINDOWS:
+            self._spool.large_windows += 1
+            self._counts_as_large_window = True
+        else:
+            self._compressed = Body(self._spool)
+
+    def _encodings(self) -> list[bytes]:
+        given = self._decodes and dict.get(self.headers, b"Content-Encoding")
+        return encodings_in(b",".join(given)) if given else []
 
     def _status_in_head(self) -> int:
         """A running handle answers no questions."""

@@ -53,6 +53,7 @@ class Wire:
     async def close(self) -> None:
         await self._multi.aclose()
         self.tls.authorities.close()
+        self.headers.close()
 
     async def send(self, exchange: Exchange, is_fresh: bool, holds: bool) -> None:
         """`is_fresh` asks for a new connection. `holds` keeps libcurl from sending it again."""
@@ -60,6 +61,7 @@ class Wire:
         try:
             if exchange.quirks.needs_tolerance:
                 await self._within(self._send_tolerantly(exchange, seconds), exchange, seconds)
+                transfer.decode_held()
                 return
             self._prepare(exchange, seconds, is_fresh)
             self._guard(exchange, holds)
@@ -71,6 +73,7 @@ class Wire:
             transfer.check_complete()
         except pycurl.error as error:
             error.__traceback__ = None  # `added` holds the error, so that would be a cycle
+            transfer.decode_held()
             is_ours = transfer.truncated and not transfer.sink
             if not (is_ours or transfer.fault or transfer.error or transfer.was_held_back):
                 self._note_error(exchange, transfer.curl, error)
@@ -78,6 +81,7 @@ class Wire:
             exchange.fetch.note_sent(transfer.status)
             raise
         finally:
+            transfer.drop_decoder()
             if transfer.curl.multi():
                 self._multi.remove_handle(transfer.curl)
 
@@ -159,7 +163,7 @@ class Wire:
         transfer.fault = errors.curl_fault(curl, code, message, transfer.status, timeout, via_proxy)
 
     async def _within(self, work: Awaitable[object], exchange: Exchange, seconds: float) -> None:
-        """Keeps the time where libcurl does not. Each piece of a saved body renews it."""
+        """Keeps the time where libcurl does not. Each piece of a saved file renews it."""
         transfer, running = exchange.transfer, asyncio.ensure_future(work)
         started = time.monotonic()
         deadline = started + seconds
@@ -168,12 +172,17 @@ class Wire:
                 if (await asyncio.wait([running], timeout=left))[0]:
                     running.result()
                     return
-                if transfer.sink:
+                if transfer.sink and not transfer.sink.is_endless:
                     heard_at = transfer.last_piece_at or started + transfer.latency
                     deadline = max(deadline, heard_at + exchange.timeout)
         finally:
             if running.cancel():  # it must have let go of the handle before that is used again
                 await asyncio.wait([running])
+        if transfer.sink and transfer.status and transfer.has_whole_head:
+            transfer.begin_body()  # an event stream may have sent nothing yet
+        if transfer.sink and transfer.sink.is_endless:
+            detail = f"It is a live stream, and DOWNLOAD_TIMEOUT is {exchange.timeout:g} s."
+            raise errors.error_for(Fault("too_large", detail), transfer.status)
         if exchange.quirks.needs_tolerance:
             transfer.breakage = Breakage(pycurl.E_OPERATION_TIMEDOUT)
             stage = "reading the answer" if transfer.status else "waiting for an answer"

@@ -99,6 +99,55 @@ async def test_the_timeout_bounds_silence(serve, crawl, store):
     assert (contents(run, store), run.column("error")) == ([bytes(3), None], [None, "timeout"])
 
 
+async def test_an_archive_is_saved_as_it_was_published(serve, crawl, store):
+    def labelled(body, kind="application/x-tar", **headers):
+        return page(body, headers={"Content-Type": kind, "Content-Encoding": "gzip", **headers})
+
+    archive = gzip.compress(b"tar" * 999)
+    named = {"Content-Disposition": 'attachment; filename="a.tgz"'}
+    cases = {
+        "/a.tar.gz?v=1": (labelled(archive), archive),
+        "/twice.tar.gz": (labelled(gzip.compress(archive)), archive),
+        "/by-type": (labelled(archive, "application/gzip"), archive),
+        "/by-name": (labelled(archive, **named), archive),
+        "/latest": (redirect("/a.tar.gz?v=1"), archive),
+        "/a.tar": (labelled(archive), b"tar" * 999),
+        "/about/a.tar.gz": (labelled(gzip.compress(HTML.encode()), "text/html"), HTML.encode()),
+    }
+    web = serve({path: answer for path, (answer, _) in cases.items()})
+    run = await crawl(map(web.url, cases), save=store)
+    assert contents(run, store) == [body for _, body in cases.values()]
+
+
+async def test_a_live_stream_ends_at_the_timeout(serve, crawl, store):
+    async def site(seen):
+        kind = seen.path[1:]
+        seen.writer.write(page("", headers={"Content-Type": kind, "Content-Length": None}))
+        for _ in range(15 if kind == "application/pdf" else 600):
+            await asyncio.sleep(0.1)
+            seen.writer.write(b"" if kind == "text/event-stream" else b"more")
+
+    web = serve(site)
+    kinds = ["multipart/x-mixed-replace", "audio/mpeg", "text/event-stream", "application/pdf"]
+    run = await crawl([web.url(f"/{kind}") for kind in kinds], save=store, DOWNLOAD_TIMEOUT=1)
+    assert contents(run, store) == [None, None, None, b"more" * 15]
+    assert run.column("error", "status", "attempts")[:3] == [("too_large", 200, 1)] * 3
+
+
+async def test_an_undeclared_length_has_a_default_limit(serve, crawl, store, monkeypatch):
+    def site(seen):
+        if seen.path == "/packed":
+            return page(gzip.compress(bytes(101)), headers={"Content-Encoding": "gzip"})
+        length = 101 if seen.path == "/declared" else None
+        headers = {"Content-Length": length, "Connection": "close"}
+        return seen.writer.write(page(bytes(101), headers=headers))
+
+    monkeypatch.setattr("crawlerproj.saving.drafts._DEFAULT_MAX_SIZE", 100)
+    urls = list(map(serve(site).url, ["/declared", "/undeclared", "/packed"]))
+    assert (await crawl(urls, save=store)).column("error") == [None, "too_large", "too_large"]
+    assert (await crawl(urls, save=store, DOWNLOAD_MAXSIZE=0)).column("bytes") == [101] * 3
+
+
 async def test_a_download_that_a_signal_handler_stops_is_not_saved(serve, crawl, store):
     def stop():
         raise StopDownload(fail=False)

@@ -1,5 +1,8 @@
 """Secrets stay where they belong, and blocked networks are never contacted."""
 
+import select
+import socket
+import threading
 from base64 import b64encode
 
 import pytest
@@ -90,3 +93,94 @@ async def test_a_public_page_may_not_lead_inside(
     run = await crawl(urls, external="check", ALLOW_PRIVATE_REDIRECTS=allowed)
     assert run.column("error") == [None, error, None, error]
     assert len(web.on(1)) == (3 if allowed else 1)
+
+
+def sent_with(header, *webs):
+    return {(web.url(s.path, s.host)) for web in webs for s in web.log if header in s.headers}
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_credentials_go_over_http_only_where_it_was_listed(
+    serve, serve_tls, authority, launch, processes
+):
+    def site(seen):
+        pages = {
+            "/": links(plain.url("/linked"), listed.url("/linked")),
+            "/moved": redirect(plain.url("/redirected")),
+        }
+        return pages.get(seen.path, page())
+
+    plain, listed = serve(), serve(site)
+    secure = serve_tls(authority.issue_cert(Web.address()), site)
+    launch(
+        [secure.url(), secure.url("/moved"), listed.url("/moved")],
+        follow="site",
+        checks="soft_404",
+        DOWNLOAD_SLOTS={Web.address(): {"headers": {"X-Key": "secret", "User-Agent": "mine"}}},
+        DEFAULT_REQUEST_HEADERS={"Cookie": "id=secret"},
+        HTTPAUTH_USER="me",
+        HTTPAUTH_DOMAIN="",
+        ROBOTSTXT_OBEY=1,
+        PROCESSES=processes,
+    ).wait()
+    assert {"/robots.txt", "/linked", "/redirected"} < {s.path for s in plain.log}  # and a probe
+    for seen in plain.log:
+        assert seen.headers["user-agent"] == "mine"
+        assert not seen.headers.keys() & {"x-key", "cookie", "authorization"}
+    assert "/linked" in listed.paths
+    for seen in secure.log + listed.log:
+        assert {"x-key", "authorization"} < seen.headers.keys()
+        assert ("cookie" in seen.headers) == (seen.path != "/robots.txt")
+
+
+async def test_default_credentials_are_for_listed_hosts(serve, crawl):
+    def site(seen):
+        entries = (f"<url><loc>{web.url('/mapped', host)}</loc></url>" for host in (0, 1))
+        pages = {
+            "/moved": redirect(web.url("/", 1)),
+            "/": links("/linked"),
+            "/map.xml": page(f"<urlset>{''.join(entries)}</urlset>"),
+        }
+        return pages.get(seen.path, page())
+
+    web, headers = serve(site, hosts=2), {"Authorization": "secret"}
+    await crawl([web.url("/moved")], follow="site", DEFAULT_REQUEST_HEADERS=headers)
+    await crawl(sitemap=web.url("/map.xml"), DEFAULT_REQUEST_HEADERS=headers)
+    assert [seen.path for seen in web.on(1)] == ["/", "/linked", "/mapped"]
+    assert sent_with("authorization", web) == set(map(web.url, ["/moved", "/map.xml", "/mapped"]))
+
+
+async def test_a_filtered_name_is_not_this_machine(crawl, names):
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        names.update({"a.test": "0.0.0.0", "b.test": "::", "c.test": "::ffff:0.0.0.0"})
+        urls = [f"http://{name}:{own.getsockname()[1]}/" for name in names]
+        run = await crawl(urls, fields="verdict", ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=2)
+        assert not select.select([own], [], [], 0)[0]
+    assert run.column("error", "verdict") == [("blocked", "unknown")] * 3
+
+
+async def test_behind_a_proxy_a_name_is_judged_if_it_resolves(
+    serve, crawl, names, first_host_is_public, monkeypatch
+):
+    def proxy(seen):
+        name = seen.path.partition("?")[2]
+        return redirect(f"http://{name}.test/") if name else page()
+
+    may_answer = threading.Event()
+    names.update({"public.test": Web.address(0), "filtered.test": "0.0.0.0"})
+    names.update({"inside.test": Web.address(1), "intranet.test": Web.address(2)})
+    names["silent.test"] = lambda: may_answer.wait(30) and "no address"
+    monkeypatch.setattr("crawlerproj.transport.routes._OPTIONAL_LOOKUP_TIME", 1)
+    monkeypatch.setenv("all_proxy", (web := serve(proxy)).url(""))
+    cases = {
+        "http://public.test/?inside": "blocked",
+        "http://unknown.test/?inside": "blocked",
+        "http://filtered.test/": "blocked",
+        "http://public.test/?unknown": None,
+        "http://public.test/?silent": None,
+        "http://intranet.test/?intranet": None,
+    }
+    run = await crawl(cases, ROBOTSTXT_OBEY=1)
+    may_answer.set()
+    assert run.column("error") == list(cases.values())
+    assert not any(name in seen.path for seen in web.log for name in ("//inside", "//filtered"))

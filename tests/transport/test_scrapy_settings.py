@@ -2,6 +2,7 @@
 
 import gzip
 import ssl
+from typing import ClassVar
 
 import pytest
 from scrapy import Request, Spider
@@ -9,7 +10,7 @@ from scrapy.crawler import AsyncCrawlerRunner
 
 from crawlerproj.model.exits import UsageError
 from tests.support.crawling import QUICK, project_settings
-from tests.support.web import free_port, page
+from tests.support.web import free_port, links, page, redirect
 from tests.transport.servers import HERE, frame, http2
 
 pytestmark = pytest.mark.filterwarnings("ignore:ssl.TLSVersion.TLSv1", "ignore:X509.get_subject")
@@ -54,6 +55,78 @@ async def test_compression_can_be_turned_off(serve, crawl):
     assert (raw.body, raw.headers["Content-Encoding"]) == (packed, b"gzip")
     assert (await crawl([web.url()], COMPRESSION_ENABLED=0)).column("title") == ["Page"]
     assert not any("accept-encoding" in seen.headers for seen in web.log)
+
+
+class Witness:
+    seen: ClassVar[list] = []
+
+    def process_response(self, request, response):
+        self.seen.append(response)
+        return response
+
+
+async def test_a_middleware_gets_a_plain_body_and_the_certificate(serve_tls, authority, crawl):
+    packed = page(gzip.compress(b"<title>Page</title>"), headers={"Content-Encoding": "gzip"})
+    web = serve_tls(authority.issue_cert(HERE, common_name="ours"), lambda _: packed)
+    run = await crawl(
+        [web.url("/a"), web.url("/b")],
+        fields="header:Content-Encoding",
+        DOWNLOADER_MIDDLEWARES={f"{__name__}.Witness": 500},
+        ROBOTSTXT_OBEY=1,
+    )
+    assert run.column("title", "header:Content-Encoding") == [("Page", "gzip")] * 2
+    assert [response.certificate.getSubject().CN for response in Witness.seen] == [b"ours"] * 3
+    for response in Witness.seen[1:]:
+        assert response.body.startswith(b"<") and "Content-Encoding" not in response.headers
+
+
+class Following(Spider):
+    name = "following"
+
+    async def start(self):
+        yield Request(self.url)
+
+    def parse(self, response):
+        yield from response.follow_all(css="a")
+
+
+async def test_an_ordinary_spider_sends_a_hosts_key_over_http_only_where_it_starts(serve):
+    other = serve()
+    web = serve({"/": links("/a", "/b", other.url("/c")), "/b": redirect(other.url("/d"))})
+    slots = {HERE: {"headers": {"X-Key": "secret"}}}
+    runner = AsyncCrawlerRunner(project_settings(DOWNLOAD_SLOTS=slots))
+    await runner.crawl(Following, url=web.url())
+    assert ["x-key" in seen.headers for seen in web.log] == [True] * 4
+    assert ["x-key" in seen.headers for seen in other.log] == [False] * 3
+
+
+STOCK = dict.fromkeys(
+    ["http", "https"], "scrapy.core.downloader.handlers.http11.HTTP11DownloadHandler"
+)
+
+
+async def test_another_handler_keeps_robots_txt_and_the_network_rules(serve):
+    rules = page("User-agent: *\nDisallow: /private\n" + "# padding\n" * 60_000)
+    web = serve(hosts=2, robots=lambda _: rules)
+    results = await results_of(
+        *(Request(web.url("/a", host)) for host in (0, 1)),
+        DOWNLOAD_HANDLERS=STOCK,
+        BLOCKED_NETWORKS=f"{web.address(1)}/32",
+    )
+    assert results[0].status == 200 and "blocked network" in str(results[1])
+    web.site = lambda _: links("/private", "/open")
+    runner = AsyncCrawlerRunner(project_settings(DOWNLOAD_HANDLERS=STOCK))
+    await runner.crawl(Following, url=web.url())
+    assert [(seen.host, seen.path) for seen in web.pages] == [(0, "/a"), (0, "/"), (0, "/open")]
+
+
+async def test_a_handler_that_cannot_work_is_refused(crawl):
+    with pytest.raises(UsageError, match="-a render"):
+        await crawl(["http://a.test/"], DOWNLOAD_HANDLERS=STOCK)
+    with pytest.raises(UsageError, match="cannot be loaded"):
+        await results_of(DOWNLOAD_HANDLERS={"https": "absent.Handler"})
+    with pytest.raises(UsageError, match="connect_to"):
+        await results_of(DOWNLOAD_HANDLERS=STOCK, DOWNLOAD_SLOTS={"a.test": {"connect_to": HERE}})
 
 
 async def test_the_local_address(serve):
