@@ -1,6 +1,6 @@
-"""The browser as the crawl sees it: a few tabs, a time limit, and a fresh start after a crash.
+"""Renders pages in a limited number of tabs, and restarts the browser after a crash.
 
-Imported only when the first page needs it.
+This module is imported only when the first page needs it.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from crawlerproj.render.tab import Departure, Tab, TabOptions, TabResult, browse
 from crawlerproj.transport.errors import error_for, timeout_fault
 from crawlerproj.transport.handler import CurlDownloadHandler
 
-_MOST_FAILED_LAUNCHES = 3
+_MAX_FAILED_LAUNCHES = 3
 _OPEN_TIMEOUT = 20
 _LEAST_WAIT = 0.02
 _NO_TAB = Fault("render", "The browser did not open a tab.", retryable=True)
@@ -44,12 +44,12 @@ class Browser:
         self._options = TabOptions.from_settings(settings)
         self._free_tabs = asyncio.Semaphore(settings["RENDER_MAX_PAGES"])
         self._chromium: Chromium | None = None
-        self._launches_left = _MOST_FAILED_LAUNCHES
+        self._launches_left = _MAX_FAILED_LAUNCHES
         self._names = map(str, count())
         self._background: set[asyncio.Task[None]] = set()
 
     async def render(self, request: Request, document: Response, spent: float) -> Response:
-        """`spent` is the part of DOWNLOAD_TIMEOUT that the document took."""
+        """Returns the rendered response. `spent` is the part of DOWNLOAD_TIMEOUT already used."""
         await self._free_tabs.acquire()
         try:
             chromium = await self._started(document.status)
@@ -85,7 +85,7 @@ class Browser:
         chromium = self._chromium
         if chromium and chromium.has_failed:
             if chromium.has_started:
-                self._launches_left = _MOST_FAILED_LAUNCHES
+                self._launches_left = _MAX_FAILED_LAUNCHES
             else:
                 self._launches_left -= 1
             if self._launches_left > 0:
@@ -119,7 +119,7 @@ class Browser:
 
 
 async def _outcome_of(tab: Tab, fetch: Fetch, seconds: float) -> TabResult | None:
-    """None if its time ran out. That starts once the tab is open: a busy browser is a queue."""
+    """Returns the tab's result, or None if its time ran out. The time starts once it is open."""
     either: list[asyncio.Future[Any]] = [tab.is_open, tab.outcome]
     done, _ = await asyncio.wait(either, timeout=_OPEN_TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
     if not done:
@@ -134,7 +134,7 @@ async def _outcome_of(tab: Tab, fetch: Fetch, seconds: float) -> TabResult | Non
 
 
 def _with_body(document: Response, body: bytes, flags: list[str]) -> Response:
-    """`replace` would decode the old body first."""
+    """Returns a copy with another body. `Response.replace` would decode the old body first."""
     kept = {name: getattr(document, name) for name in Response.attributes}
     return HtmlResponse(**kept | {"body": body, "flags": flags, "encoding": "utf-8"})
 
@@ -142,5 +142,5 @@ def _with_body(document: Response, body: bytes, flags: list[str]) -> Response:
 def _redirect(document: Response, departure: Departure) -> Response:
     response = _with_body(document, b"", ["navigated"])
     response.headers[b"Location"] = departure.url
-    response.headers.pop(b"Set-Cookie", None)  # the fetch has them as the page left them
+    response.headers.pop(b"Set-Cookie", None)  # The page's cookies are already stored.
     return response

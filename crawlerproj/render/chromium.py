@@ -55,7 +55,7 @@ _STOP_TIMEOUT = 0.7
 
 
 class Chromium:
-    """Starts at once. Each tab has a context to itself, so nothing of one page reaches the next."""
+    """One browser process, launched on creation. Each tab has its own context and cookies."""
 
     def __init__(self, crawler: Crawler, executable: str) -> None:
         logging.getLogger("scrapy-playwright").setLevel(logging.ERROR)  # rows say what failed
@@ -115,7 +115,7 @@ class Chromium:
         await self._handler.download_request(Request(url, meta=meta))
 
     async def close_tab(self, name: str, opened: asyncio.Task[None]) -> None:
-        """`opened` runs `open_tab`. It ends by itself once its context has gone."""
+        """Closes a tab's context, which also ends `opened`, the task that runs its `open_tab`."""
         contexts = self._handler.context_wrappers
         try:
             async with asyncio.timeout(_TAB_CLOSE_TIMEOUT):
@@ -130,7 +130,7 @@ class Chromium:
             opened.cancel()
 
     async def stop(self) -> None:
-        """The driver ends the browser and removes its profile, also if we are killed first."""
+        """Stops Playwright's driver, which ends the browser and removes its profile."""
         self._launch.cancel()
         await asyncio.gather(self._launch, return_exceptions=True)
         with suppress(Exception):

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-_QUIET_LOOKS = 5  # counted in looks and not in time, so that a busy machine waits longer
-_BLANK_WAIT = 1  # for work that we cannot see, such as a worker's
-_MOST_TIMER_WAIT = 3
-_MOST_WAIT = 5  # some pages never settle
-_MOST_WAIT_IF_BARE = 10
-_BARE = 200  # characters, as for a shell
-_MOST_SHARE = 0.8  # of the page's time
+_QUIET_LOOKS = 5  # This counts looks and not seconds, so that a busy machine waits longer.
+_BLANK_WAIT = 1  # A blank page may be doing work that we cannot see, as in a web worker.
+_MAX_TIMER_WAIT = 3
+_MAX_WAIT = 5  # some pages never settle
+_MAX_WAIT_IF_BARE = 10
+_BARE = 200  # A page with fewer visible characters is still waiting for its content.
+_MAX_SHARE = 0.8  # of the page's time
 
 
 class Look(NamedTuple):
-    """The page at one moment."""
+    """The state of the page at one moment."""
 
     is_loaded: bool
     changes: int  # to the document so far
@@ -21,7 +21,7 @@ class Look(NamedTuple):
 
 
 class Traffic(NamedTuple):
-    """Its subrequests."""
+    """How many of the page's subrequests are in each state."""
 
     queued: int = 0
     open: int = 0
@@ -32,7 +32,7 @@ class Readiness:
     """Is given a look at the page every 50 ms, and says when to take its markup."""
 
     def __init__(self, now: float, seconds: float, heeds_timers: bool = True) -> None:
-        self._take_by = now + _MOST_SHARE * seconds
+        self._take_by = now + _MAX_SHARE * seconds
         self._heeds_timers = heeds_timers
         self._seen: object = None
         self._quiet_looks = 0
@@ -45,7 +45,7 @@ class Readiness:
         if seen != self._seen or is_fetching:
             self._seen, self._quiet_looks, self._active_at = seen, 0, now
         elif self._awaits_timer(look, now):
-            self._quiet_looks = 0  # what it starts takes a few looks to show
+            self._quiet_looks = 0  # What the timer starts takes a few looks to show.
         else:
             self._quiet_looks += 1
         if look.is_loaded and self._loaded_at is None:
@@ -55,7 +55,7 @@ class Readiness:
         # A page that is still held up at the end of its time is left to time out.
         if traffic.queued or (is_fetching and not look.is_loaded):
             return False
-        most = _MOST_WAIT_IF_BARE if is_fetching and look.visible < _BARE else _MOST_WAIT
+        most = _MAX_WAIT_IF_BARE if is_fetching and look.visible < _BARE else _MAX_WAIT
         return self.shown_for(now) > most or (look.is_loaded and now > self._take_by)
 
     def shown_for(self, now: float) -> float:
@@ -64,7 +64,7 @@ class Readiness:
     def _awaits_timer(self, look: Look, now: float) -> bool:
         if not self._heeds_timers or look.next_timer is None:
             return False
-        return now + look.next_timer - self._active_at <= _MOST_TIMER_WAIT
+        return now + look.next_timer - self._active_at <= _MAX_TIMER_WAIT
 
     def _is_still(self, look: Look, now: float) -> bool:
         is_blank = not (look.is_loaded and look.visible)

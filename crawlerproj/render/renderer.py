@@ -31,7 +31,7 @@ _WAITING_PER_TAB = 3
 
 
 class Renderer:
-    """Gives a response back as it is, or as the browser shows it."""
+    """Returns each response either unchanged or as the browser renders it."""
 
     def __init__(
         self, crawler: Crawler, arguments: Arguments, curl: CurlDownloadHandler, reader: PageReader
@@ -63,7 +63,7 @@ class Renderer:
             await self._browser.close()
 
     async def _load_browser(self) -> "Browser":
-        await asyncio.to_thread(import_module, "playwright.async_api")  # it would stall the loop
+        await asyncio.to_thread(import_module, "playwright.async_api")  # The import is slow.
         from crawlerproj.render.browser import Browser
 
         if self._browser is None:
@@ -79,11 +79,11 @@ class Renderer:
         if is_download or not has_page or "truncated" in response.flags or not is_html(response):
             return False
         if "bot_wall" in arguments.checks and wall_in(response, fetch.chain):
-            return False  # a wall is reported, and its challenge is never run
+            return False  # A wall is reported, and its challenge is never run.
         if arguments.render == "always":
             return True
         content = await self._reader.read(fetch, response)
-        if content.shortfalls:  # a browser would fare no better
+        if content.shortfalls:  # The page is too heavy to parse, and so to render.
             return False
         if content.is_shell:
             return True

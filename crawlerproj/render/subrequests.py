@@ -1,9 +1,10 @@
 """Fetches what a page asks for, under the limits, the network rules and `exclude`."""
 
 import asyncio
+import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from scrapy import Request
@@ -16,17 +17,23 @@ from crawlerproj.model.statuses import REDIRECTS, REFUSALS
 from crawlerproj.model.urls import address_of, resolve
 from crawlerproj.pages.inspector import came_from_public
 from crawlerproj.pages.text import header
-from crawlerproj.render.clock import PageClock
 from crawlerproj.render.interception import PageRequest
 from crawlerproj.render.readiness import Traffic
 from crawlerproj.transport.errors import FetchError
 from crawlerproj.transport.handler import CurlDownloadHandler
 
-_MOST_PER_PAGE = 500
+_MAX_PER_PAGE = 500
 _POLLING_AFTER = 3  # a path that is asked for again this many seconds later is being polled
 _DENIALS = REFUSALS | {401, 403}
 # These come from libcurl or from the user's settings, as they did for the document.
-_OURS = ("accept-encoding", "accept-language", "connection", "content-length", "host", "user-agent")
+_OVERRIDDEN_HEADERS = (
+    "accept-encoding",
+    "accept-language",
+    "connection",
+    "content-length",
+    "host",
+    "user-agent",
+)
 
 
 class SharedNetwork(NamedTuple):
@@ -46,11 +53,35 @@ class _Redirected(NamedTuple):
 
 
 class _Refused(Exception):
-    """The page does not get an answer. The argument says why, in the words of a row."""
+    """Raised when a subrequest gets no answer. Its argument is the cause for the row's detail."""
+
+
+class PageClock:
+    """Measures a page's time, not counting while any of its requests waits for our limits."""
+
+    def __init__(self, real_time: Callable[[], float] = time.monotonic) -> None:
+        self._real_time = real_time
+        self._stopped_at = self._lost = 0.0
+        self.waiting = 0
+
+    def now(self) -> float:
+        return (self._stopped_at if self.waiting else self._real_time()) - self._lost
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        if not self.waiting:
+            self._stopped_at = self._real_time()
+        self.waiting += 1
+        try:
+            yield
+        finally:
+            self.waiting -= 1
+            if not self.waiting:
+                self._lost += self._real_time() - self._stopped_at
 
 
 class Subrequests:
-    """Those of one page. Each hop is a request of its own, since the browser follows redirects."""
+    """Sends one page's subrequests. The browser follows redirects, so each hop is a request."""
 
     def __init__(
         self, network: SharedNetwork, request: Request, page: Response, timeout: float
@@ -66,7 +97,7 @@ class Subrequests:
         self._redirected: dict[str | None, _Redirected] = {}
         self._first_asked: dict[tuple[str, str], float] = {}
         self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._left = _MOST_PER_PAGE
+        self._left = _MAX_PER_PAGE
         self._ended = 0
         self._refusals: Counter[str] = Counter()
         self.clock = PageClock()
@@ -77,7 +108,7 @@ class Subrequests:
 
     @property
     def complaint(self) -> str | None:
-        """A sentence for the page's row, if the page may lack something."""
+        """Returns a sentence for the row's `detail` if any subrequest failed, or else None."""
         if not self._refusals:
             return None
         reasons = ", ".join(f"{reason} ({n})" for reason, n in sorted(self._refusals.items()))
@@ -87,7 +118,7 @@ class Subrequests:
         self._refusals[reason] += 1
 
     async def fetch(self, asked: PageRequest) -> Response | None:
-        """None if it is barred, fails or is called off."""
+        """Returns the response, or None if the request is barred, fails or is cancelled."""
         task = asyncio.create_task(self._fetch(asked))
         self._tasks.add(task)
         await asyncio.wait([task])
@@ -114,7 +145,7 @@ class Subrequests:
             raise _Refused("excluded")
         self._left -= 1
         if self._left < 0:
-            raise _Refused(f"more than {_MOST_PER_PAGE}")
+            raise _Refused(f"more than {_MAX_PER_PAGE}")
         response = await self._send(self._request_for(asked, fetch), fetch)
         if response.status in _DENIALS or response.status >= 500:
             self.note_refusal(f"status {response.status}")
@@ -127,14 +158,20 @@ class Subrequests:
         return response
 
     def _fetch_for(self, asked: PageRequest) -> Fetch:
-        """The user's secrets go only to the page's own host, and never by way of another."""
+        """Returns the fetch for a subrequest.
+
+        It has the user's credentials only if it goes to the page's own host, and has not been
+        redirected through another.
+        """
         address = address_of(asked.url)
         earlier = self._redirected.pop(asked.earlier_hop, _Redirected(self._from_public, False))
         is_anonymous = earlier.is_anonymous or address.host != self._page.host
         return self._page.subrequest(address, earlier.from_public, is_anonymous=is_anonymous)
 
     def _request_for(self, asked: PageRequest, fetch: Fetch) -> Request:
-        headers = {name: value for name, value in asked.headers.items() if name not in _OURS}
+        headers = {
+            name: value for name, value in asked.headers.items() if name not in _OVERRIDDEN_HEADERS
+        }
         meta = {**self._meta, META_KEY: fetch}
         request = Request(
             fetch.url, method=asked.method, headers=headers, body=asked.body, meta=meta

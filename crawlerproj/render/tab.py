@@ -5,12 +5,14 @@ it tries to leave, the rendering ends, and the crawl follows that as it follows 
 """
 
 import asyncio
+import json
 import re
 from contextlib import suppress
-from typing import NamedTuple, Self
+from importlib.resources import files
+from typing import Any, NamedTuple, Self
 
+from playwright.async_api import CDPSession, Page
 from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import Page
 from playwright.async_api import Request as BrowserRequest
 from scrapy import Request
 from scrapy.http import Response
@@ -18,20 +20,31 @@ from scrapy.settings import BaseSettings
 
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.urls import endpoint
 from crawlerproj.pages.text import content_type, declares_encoding, media_type, text_of
-from crawlerproj.render import storage
 from crawlerproj.render.interception import Interceptor, PageRequest
-from crawlerproj.render.probe import PageProbe
-from crawlerproj.render.readiness import Readiness
+from crawlerproj.render.readiness import Look, Readiness
 from crawlerproj.render.subrequests import Subrequests
+from crawlerproj.transport.cookies import cookies_of_host, forget_cookies_of_host, store_cookies
 
 _POLL = 0.05
 _SHOWN = 0.5
 _MEDIA = frozenset({"Image", "Media", "Font", "TextTrack"})
 # Reports add nothing to the page, and a stream of events has no last byte to wait for.
-_USELESS = frozenset({"Frame", "Icon", "Ping", "CSPViolationReport", "Manifest", "EventSource"})
+_NEVER_LOADED = frozenset(
+    {"Frame", "Icon", "Ping", "CSPViolationReport", "Manifest", "EventSource"}
+)
 _BARRED_BY_CORS = "net::ERR_FAILED"  # our own refusals have other codes
 _CRASH = Fault("render", "The browser's renderer crashed.", retryable=True)
+
+_PROBE_SCRIPT = files(__package__).joinpath("probe.js").read_text()
+_PROBE_TRIES = 3  # A page can replace its document with no request, as by going to a blob: URL.
+
+_STORAGE_KEY = "crawlerproj_storage"
+_MAX_STORAGE = 64 * 1024
+_STORAGE_TIMEOUT = 1  # The page's script may loop for ever as it leaves.
+_WRITE_STORAGE = """window === top && [localStorage, sessionStorage].forEach(
+    (store, place) => %s[place].forEach(([name, value]) => store.setItem(name, value)))"""
 
 
 class Shown(NamedTuple):
@@ -56,7 +69,7 @@ class TabOptions(NamedTuple):
     def from_settings(cls, settings: BaseSettings) -> Self:
         return cls(
             settings["RENDER_WAIT_FOR"],
-            _USELESS if settings["RENDER_MEDIA"] else _USELESS | _MEDIA,
+            _NEVER_LOADED if settings["RENDER_MEDIA"] else _NEVER_LOADED | _MEDIA,
             settings["REDIRECT_ENABLED"],
             settings.getbool("COOKIES_ENABLED"),
             settings["DOWNLOAD_MAXSIZE"],
@@ -95,7 +108,7 @@ class Tab:
             self._interceptor = Interceptor(page, session)
             await self._interceptor.start(self._handle)
             self._probe = await PageProbe.install(page, session)
-            await storage.restore(page, self._request)
+            await _restore_storage(page, self._request)
         except PlaywrightError as error:  # scrapy-playwright would log it and go on
             self._end(browser_fault("The browser failed", error))
         self._readiness = Readiness(self.clock.now(), self._seconds, not self._selector)
@@ -146,7 +159,7 @@ class Tab:
         if not self._has_document:
             self._has_document = True
             headers = self._document.headers.copy()
-            headers[b"Content-Type"], body = _labelled(self._document)
+            headers[b"Content-Type"], body = _type_and_body(self._document)
             # For some statuses Chromium would show a page of its own. The row has the real one.
             await self._interceptor.answer(asked, 200, headers, body)
         elif asked.method == "GET" and self._may_leave_for(asked.url):
@@ -155,7 +168,10 @@ class Tab:
             await self._interceptor.refuse(asked)
 
     def _may_leave_for(self, url: str) -> bool:
-        """A page that shows itself and then reloads, again and again, is a page and not a loop."""
+        """Returns True if the page's navigation to `url` counts as a redirect.
+
+        A page that shows itself and then reloads again and again is not a redirect loop.
+        """
         fetch: Fetch = self._request.meta[META_KEY]
         reloads_again = bool(fetch.chain) and url == fetch.url == fetch.chain[-1].url
         was_shown = self._readiness.shown_for(self.clock.now()) > _SHOWN
@@ -167,7 +183,7 @@ class Tab:
             await self._interceptor.refuse(asked)
             if self._options.keeps_cookies:
                 with suppress(PlaywrightError):
-                    await storage.save(self._page, self._probe, self._request)
+                    await _save_storage(self._page, self._probe, self._request)
         finally:
             self._end(Departure(self._leaving_for))
 
@@ -179,10 +195,103 @@ def browser_fault(what: str, error: BaseException) -> Fault:
     return Fault("render", f"{what}: {reason[:200].rstrip('.')}.", retryable=True)
 
 
-def _labelled(document: Response) -> tuple[str, bytes]:
-    """Its type and body. A declared charset stays, since the page's scripts are read in it too."""
+def _type_and_body(document: Response) -> tuple[str, bytes]:
+    """Returns the Content-Type and body for the browser. Scripts need a declared charset kept."""
     declared = content_type(document) or ""
     if media_type(declared) and declares_encoding(document):
         return declared, document.body
     kind = media_type(declared) or "text/html"
     return f"{kind}; charset=utf-8", text_of(document).encode(errors="replace")
+
+
+class PageProbe:
+    """Calls the functions of probe.js, which run inside the page.
+
+    It does not use `Page.evaluate`, which counts as a click and so would let the page open
+    pop-ups, and which fails on a page that has replaced `eval`.
+    """
+
+    def __init__(self, session: CDPSession) -> None:
+        self._session = session
+
+    @classmethod
+    async def install(cls, page: Page, session: CDPSession) -> Self:
+        await page.add_init_script(_PROBE_SCRIPT)
+        return cls(session)
+
+    async def has(self, selector: str) -> bool:
+        return bool(await self._ask("has", selector))
+
+    async def look(self) -> Look:
+        return Look(*await self._ask("look"))
+
+    async def markup(self, most: int) -> str:
+        """Returns the document's HTML, cut a little past `most` characters inside the browser."""
+        return str(await self._ask("markup", most))
+
+    async def storage(self) -> Any:
+        return await self._ask("storage")
+
+    async def _ask(self, name: str, argument: object = None, tries: int = _PROBE_TRIES) -> Any:
+        call = {
+            "expression": f"__crawlerproj.{name}({json.dumps(argument)})",
+            "returnByValue": True,
+        }
+        try:
+            answer = await self._session.send("Runtime.evaluate", call)
+            if "exceptionDetails" in answer:
+                raise PlaywrightError(answer["result"].get("description", "the page interfered"))
+        except PlaywrightError:
+            if tries == 1:
+                raise
+            return await self._ask(name, argument, tries - 1)
+        return answer["result"].get("value")
+
+
+async def _restore_storage(page: Page, request: Request) -> None:
+    """Gives a new tab the cookies and web storage that the URL's earlier hops left."""
+    fetch: Fetch = request.meta[META_KEY]
+    if stored := request.meta.get(_STORAGE_KEY, {}).get(fetch.origin):
+        await page.add_init_script(_WRITE_STORAGE % json.dumps(stored))
+    for cookie in cookies_of_host(fetch):
+        with suppress(PlaywrightError):  # one that a browser would have refused
+            await page.context.add_cookies(
+                [
+                    {
+                        "name": cookie.name,
+                        "value": cookie.value or "",
+                        "domain": cookie.domain if cookie.domain_specified else _domain(fetch),
+                        "path": cookie.path,
+                        "secure": cookie.secure,
+                    }
+                ]
+            )
+
+
+async def _save_storage(page: Page, probe: PageProbe, request: Request) -> None:
+    """Keeps the cookies and web storage of a page that is leaving, for the URL's next hop.
+
+    Each hop has a new browser context, so without this a page that marks its visitor and reloads
+    would never end. Cookies go where a redirect's would, and storage only to its own origin.
+    """
+    fetch: Fetch = request.meta[META_KEY]
+    with suppress(PlaywrightError, TimeoutError):
+        stored = await asyncio.wait_for(probe.storage(), _STORAGE_TIMEOUT)
+        if len(json.dumps(stored)) <= _MAX_STORAGE:
+            request.meta[_STORAGE_KEY] = request.meta.get(_STORAGE_KEY, {}) | {fetch.origin: stored}
+    headers = []
+    for cookie in await page.context.cookies():
+        header = f"{cookie['name']}={cookie['value']}; Path={cookie['path']}"
+        if cookie["secure"] and fetch.origin.startswith("https:"):
+            header += "; Secure"
+        if cookie["domain"].startswith("."):
+            headers.append(f"{header}; Domain={cookie['domain']}")
+        elif cookie["domain"] == _domain(fetch):
+            headers.append(header)
+    forget_cookies_of_host(fetch)
+    store_cookies(fetch, headers)
+
+
+def _domain(fetch: Fetch) -> str:
+    name = endpoint(fetch.origin)[0]
+    return f"[{name}]" if ":" in name else name

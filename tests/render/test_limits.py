@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from crawlerproj.render.clock import PageClock
+from crawlerproj.render.subrequests import PageClock
 from tests.render.sites import app, site
 from tests.support.web import after, most_at_once, page
 
