@@ -7,6 +7,7 @@ import pickle
 import select
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -27,6 +28,7 @@ def main(channel: int) -> None:
         signal.signal(number, signal.SIG_IGN)
     _die_with_parent()
     logging.disable()
+    warnings.simplefilter("ignore")
     with os.fdopen(channel, "rb") as tasks, os.fdopen(os.dup(channel), "wb") as answers:
         while size := int.from_bytes(tasks.read(HEADER)):
             answer = _answer(tasks.read(size))

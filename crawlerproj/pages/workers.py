@@ -5,15 +5,14 @@ they import the caller's main script again, and their workers outlive a `kill -9
 """
 
 import asyncio
-import os
 import pickle
 import signal
 import socket
 import subprocess
-import sys
 
 from scrapy.http import Response
 
+from crawlerproj.model.processes import start_module
 from crawlerproj.pages.content import Content, Parts
 from crawlerproj.pages.text import is_html
 from crawlerproj.pages.title import title_of
@@ -72,15 +71,13 @@ class _ParserProcess:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
-        command = [sys.executable, "-P", "-W", "ignore", "-m", "crawlerproj.pages.worker"]
         with theirs:
-            self._process = subprocess.Popen(
-                [*command, str(theirs.fileno())],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            self._process = start_module(
+                "crawlerproj.pages.worker",
+                theirs.fileno(),
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.PIPE,  # never written to: it dies when this closes
                 stdout=subprocess.DEVNULL,
-                start_new_session=True,  # a terminal's Ctrl-C is for the crawler alone
             )
 
     def is_alive(self) -> bool:

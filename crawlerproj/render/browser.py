@@ -5,6 +5,7 @@ This module is imported only when the first page needs it.
 
 import asyncio
 from collections.abc import Coroutine
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -45,6 +46,8 @@ class Browser:
         self._free_tabs = asyncio.Semaphore(settings["RENDER_MAX_PAGES"])
         self._chromium: Chromium | None = None
         self._launches_left = _MAX_FAILED_LAUNCHES
+        console = crawler.spider.console  # type: ignore[union-attr]
+        self._notify = cache(console.notice)  # A restarted browser does not repeat a notice.
         self._names = map(str, count())
         self._background: set[asyncio.Task[None]] = set()
 
@@ -92,7 +95,7 @@ class Browser:
                 self._in_background(chromium.stop())
                 chromium = None
         if chromium is None:
-            chromium = self._chromium = Chromium(self._crawler, self._executable)
+            chromium = self._chromium = Chromium(self._crawler, self._executable, self._notify)
         try:
             await chromium.wait_until_started()
         except Exception as error:

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from playwright.async_api import Error as PlaywrightError
 from playwright.async_api import Page
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -48,6 +50,12 @@ _ARGUMENTS = (
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--block-new-web-contents",
 )
+# Chromium's words when it runs as root, or the kernel or a container denies it user namespaces.
+_SANDBOX_FAILURE = re.compile(r"sandbox|new namespace|zygote_host", re.IGNORECASE)
+_NO_SANDBOX = (
+    "Chromium's sandbox cannot start here, so pages are rendered without it. It needs a user other"
+    " than root, and user namespaces or the chromium-sandbox package."
+)
 _LAUNCH_TIMEOUT = 60
 _TAB_CLOSE_TIMEOUT = 5
 _GRACE = 0.3
@@ -57,7 +65,7 @@ _STOP_TIMEOUT = 0.7
 class Chromium:
     """One browser process, launched on creation. Each tab has its own context and cookies."""
 
-    def __init__(self, crawler: Crawler, executable: str) -> None:
+    def __init__(self, crawler: Crawler, executable: str, notify: Callable[[str], None]) -> None:
         logging.getLogger("scrapy-playwright").setLevel(logging.ERROR)  # rows say what failed
         self._agent = crawler.settings["USER_AGENT"] or None
         self._handler: Any = ScrapyPlaywrightDownloadHandler.from_crawler(crawler)
@@ -65,7 +73,10 @@ class Chromium:
         config.browser_type_name, config.cdp_url, config.connect_url = "chromium", None, None
         config.navigation_timeout_ms, config.target_closed_max_retries = 0, 0
         config.max_pages_per_context, config.restart_disconnected_browser = 1, False
+        self._notify = notify
+        self._may_drop_sandbox = "chromium_sandbox" not in config.launch_options
         config.launch_options = {
+            "chromium_sandbox": True,
             "executable_path": executable,
             "handle_sigint": False,
             "ignore_default_args": ["--disable-popup-blocking"],
@@ -138,7 +149,14 @@ class Chromium:
 
     async def _launch_browser(self) -> None:
         await asyncio.shield(self._driver)
-        await self._handler._maybe_launch_browser()
+        try:
+            await self._handler._maybe_launch_browser()
+        except PlaywrightError as error:
+            if not (self._may_drop_sandbox and _is_sandbox_failure(error)):
+                raise
+            self._handler.config.launch_options["chromium_sandbox"] = False
+            await self._handler._maybe_launch_browser()
+            self._notify(_NO_SANDBOX)
 
     async def _stop_driver(self) -> None:
         await self._driver
@@ -149,3 +167,9 @@ class Chromium:
         # If the browser is still closing, the driver kills it.
         steps.append(asyncio.create_task(self._handler.browser_provider.close()))
         await asyncio.shield(asyncio.gather(*steps, return_exceptions=True))
+
+
+def _is_sandbox_failure(error: PlaywrightError) -> bool:
+    """Returns True if the error blames the sandbox, anywhere but in its command line."""
+    lines = (line for line in str(error).splitlines() if "<launching>" not in line)
+    return any(map(_SANDBOX_FAILURE.search, lines))

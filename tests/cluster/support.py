@@ -4,8 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
-
 from tests.support.crawling import ROOT
 from tests.support.web import free_port, page
 
@@ -19,13 +17,6 @@ def spread(web, hosts, each):
 
 def pids(requests):
     return {int(seen.headers["x-pid"]) for seen in requests}
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 class Sluice:

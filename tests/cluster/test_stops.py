@@ -5,7 +5,8 @@ import signal
 import time
 from collections import Counter
 
-from tests.cluster.support import SIGNED, Sluice, is_gone, pids, spread
+from tests.cluster.support import SIGNED, Sluice, pids, spread
+from tests.support.processes import is_gone
 from tests.support.web import after, most_at_once, never, page, wait_until
 
 ONE_BY_ONE = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "PROCESSES": 2, **SIGNED}

@@ -3,7 +3,6 @@
 import asyncio
 import signal
 
-import psutil
 import pytest
 
 from crawlerproj.config.arguments import Arguments
@@ -12,6 +11,7 @@ from crawlerproj.pages import extraction, links, outline
 from crawlerproj.pages.content import Parts, parse_unless_deep
 from crawlerproj.pages.reader import PageReader
 from tests.pages.support import content, response
+from tests.support.processes import descendants, is_gone
 from tests.support.web import after, page, wait_until
 
 ENDLESS = "<font size=2>text</b><br>" * 160_000  # about a minute of parsing
@@ -19,8 +19,7 @@ HEADING = parse_extract({"name": "h1::text"}, "")
 
 
 def workers(parent=None):
-    children = psutil.Process(parent).children()
-    return [child for child in children if "crawlerproj.pages.worker" in child.cmdline()]
+    return descendants(parent, "crawlerproj.pages.worker")
 
 
 async def test_a_page_over_its_budget_says_so_and_keeps_what_was_read(serve, crawl):
@@ -45,7 +44,7 @@ def test_a_busy_worker_dies_with_the_crawler(serve, launch):
     (worker,) = workers(run.process.pid)
     wait_until(lambda: worker.io_counters().read_chars > len(ENDLESS))
     run.process.kill()
-    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 10)
+    wait_until(lambda: is_gone(worker), 10)
 
 
 async def test_waiting_pages_hold_the_fetching_back_and_a_dead_worker_costs_one_page():
@@ -55,7 +54,9 @@ async def test_waiting_pages_hold_the_fetching_back_and_a_dead_worker_costs_one_
         Parts(links=True, extract=HEADING),
     )
     tasks = [asyncio.create_task(reader.parse(heavy, wanted)) for _ in range(7)]
-    await asyncio.sleep(0.05)
+    async with asyncio.timeout(30):
+        while len(workers()) < 2:
+            await asyncio.sleep(0.01)
     assert reader.is_full() and len(workers()) == 2
     workers()[0].send_signal(signal.SIGKILL)
     (done,), waiting = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -14,11 +14,11 @@ class SharedChromium:
 
     chromium = None
 
-    def launch(self, crawler, executable):
+    def launch(self, crawler, executable, notify):
         from crawlerproj.render.chromium import Chromium
 
         if self.chromium is None or self.chromium.has_failed:
-            self.chromium = Chromium(crawler, executable)
+            self.chromium = Chromium(crawler, executable, notify)
             self._stop, self.chromium.stop = self.chromium.stop, partial(asyncio.sleep, 0)
         return self.chromium
 

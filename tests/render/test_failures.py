@@ -7,28 +7,10 @@ from contextlib import suppress
 import psutil
 
 from tests.render.sites import IMPATIENT, SPIN, app, site
+from tests.support.processes import descendants, is_gone
 from tests.support.web import page, wait_until
 
 READY = app("show('Ready')")
-
-
-def descendants(pid, *marks):
-    """Those whose command line has all the marks."""
-    found = []
-    for process in psutil.Process(pid).children(recursive=True):
-        with suppress(psutil.Error):
-            if all(mark in " ".join(process.cmdline()) for mark in marks):
-                found.append(process)
-    return found
-
-
-def survivors(processes):
-    found = []
-    for process in processes:
-        with suppress(psutil.Error):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(process)
-    return found
 
 
 async def test_a_page_that_spins_times_out_and_the_next_one_works(serve, render):
@@ -46,7 +28,8 @@ async def test_a_page_is_retried_after_the_renderer_the_browser_or_the_driver_di
 
     def kill(seen):
         for process in descendants(os.getpid(), victims[seen.attempt - 1]):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         return page("")
 
     pages = {"/": lambda seen: SPIN if seen.attempt <= len(victims) else READY, "/spinning": kill}
@@ -75,7 +58,7 @@ def test_a_signal_ends_even_a_frozen_browser(browser, serve, launch):
     os.killpg(run.process.pid, signal.SIGINT)
     assert (run.wait(10).code, run.column("error")) == (130, ["cancelled"])
     assert "Traceback" not in run.stderr
-    wait_until(lambda: not survivors(started), 5)
+    wait_until(lambda: all(map(is_gone, started)), 5)
 
 
 def test_no_process_outlives_a_run_that_is_killed(browser, serve, launch):
@@ -85,4 +68,26 @@ def test_no_process_outlives_a_run_that_is_killed(browser, serve, launch):
     started = descendants(run.process.pid)
     assert descendants(run.process.pid, "--type=renderer")
     run.process.kill()
-    wait_until(lambda: not survivors(started), 10)
+    wait_until(lambda: all(map(is_gone, started)), 10)
+
+
+# Stands in for a machine on which the sandbox cannot start, whoever runs the test.
+NO_SANDBOX_HERE = """#!/bin/sh
+case " $* " in *" --no-sandbox "*) exec {browser} "$@";; esac
+echo 'No usable sandbox!' >&2; exit 1
+"""
+
+
+async def test_the_sandbox_is_tried_first_and_its_absence_is_said_once(
+    browser, serve, render_alone, tmp_path, capfd
+):
+    (program := tmp_path / "chromium").write_text(NO_SANDBOX_HERE.format(browser=browser))
+    program.chmod(0o755)
+    web = serve(lambda _: READY)
+    options = {"RENDER_BROWSER": str(program), "LOG_LEVEL": "WARNING"}
+    run = await render_alone([web.url("/a"), web.url("/b")], **options)
+    assert run.column("title") == ["Ready"] * 2
+    assert capfd.readouterr().err.count("sandbox cannot start") == 1
+    demanded = {"chromium_sandbox": True}
+    run = await render_alone([web.url()], PLAYWRIGHT_LAUNCH_OPTIONS=demanded, **options)
+    assert run.column("error") == ["render"]
