@@ -25,6 +25,8 @@ OUTCOME_OF: dict[str, Outcome] = {
     "login_wall": "failed",
     "parked": "failed",
     "soft_404": "failed",
+    "error_page": "failed",
+    "wrong_type": "failed",
     "missing_anchor": "failed",
     "long_chain": "failed",
     "temporary_redirect": "failed",

@@ -25,6 +25,8 @@ CAUSES = {
     "login_wall": "Sign-in or consent wall",
     "parked": "Parked domain",
     "soft_404": "Soft 404",
+    "error_page": "Error page",
+    "wrong_type": "Web page in place of a file",
     "missing_anchor": "Missing anchor",
     "long_chain": "Chain of redirects",
     "temporary_redirect": "Temporary redirect",

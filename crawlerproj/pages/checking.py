@@ -1,4 +1,4 @@
-"""Puts responses before the checks."""
+"""Runs the checks on a response."""
 
 import time
 from datetime import datetime
@@ -10,10 +10,11 @@ from scrapy.settings import BaseSettings
 
 from crawlerproj.items import Row, UrlItem
 from crawlerproj.model.fetch import Fetch, Hop
-from crawlerproj.pages.text import ascii_compatible, is_html, text_of
+from crawlerproj.pages.text import ascii_compatible, encoding_of, is_html, text_of
 from crawlerproj.pages.title import title_of
+from crawlerproj.pages.visible_text import page_text
 from crawlerproj.verdicts.checks.answer import MOST_READ, Answer
-from crawlerproj.verdicts.checks.table import POLICY_CHECKS, first_failure
+from crawlerproj.verdicts.checks.table import POLICY_CHECKS, SENT_HOME, first_failure
 from crawlerproj.verdicts.checks.walls import bot_wall
 
 SAMPLES_KEY = "crawlerproj_samples"  # where a response keeps what probes have found
@@ -23,23 +24,32 @@ _DAY = 24 * 3600
 
 def answer_of(response: Response, title: str | None, chain: tuple[Hop, ...] = ()) -> Answer:
     body = ascii_compatible(response) if is_html(response) else b""
-    decode = partial(text_of, response, MOST_READ)
-    url, headers, is_rendered = response.url, response.headers, "rendered" in response.flags
-    return Answer(url, response.status, headers, body, decode, title or "", chain, is_rendered)
+    return Answer(
+        response.url,
+        response.status,
+        response.headers,
+        body,
+        decode=partial(text_of, response, MOST_READ),
+        find_encoding=partial(encoding_of, response, MOST_READ),
+        read_text=page_text,
+        title=title or "",
+        chain=chain,
+        is_rendered="rendered" in response.flags,
+    )
 
 
 def answer_for(response: Response, chain: tuple[Hop, ...]) -> Answer:
-    """For a response whose title has not been read."""
+    """Returns the `Answer` of a response whose title has not been read yet."""
     return answer_of(response, title_of(response) if is_html(response) else None, chain)
 
 
 def looks_for_walls(spider: Spider | None) -> bool:
-    """False for an ordinary spider, and with `checks=-bot_wall`."""
+    """Returns False for an ordinary spider, and with `checks=-bot_wall`."""
     return "bot_wall" in getattr(getattr(spider, "arguments", None), "checks", ())
 
 
 def wall_in(response: Response, chain: tuple[Hop, ...] = ()) -> str | None:
-    """The evidence, if the response is a bot wall."""
+    """Returns the evidence if the response is a bot wall."""
     return bot_wall(answer_for(response, chain))
 
 
@@ -48,6 +58,8 @@ class Checker:
 
     def __init__(self, names: frozenset[str], settings: BaseSettings) -> None:
         self._of_life, self._policies = names - POLICY_CHECKS, names & POLICY_CHECKS
+        if SENT_HOME in names:  # It fails only a response that has been given samples.
+            self._of_life |= {"soft_404"}
         self._cert_min_days = settings["CERT_MIN_DAYS"]
         self.fields = sorted(names & {"noindex", "canonical"})  # what `check` must be given
 

@@ -1,4 +1,4 @@
-"""Asks each origin for a few URLs that cannot exist, for the check `soft_404`."""
+"""Sends the probes of the check `soft_404`: requests for a few URLs that cannot exist."""
 
 import asyncio
 import random
@@ -23,10 +23,10 @@ from crawlerproj.pages.checking import SAMPLES_KEY, answer_for
 from crawlerproj.transport.errors import Stopped
 from crawlerproj.verdicts.checks import soft_404
 from crawlerproj.verdicts.checks.addresses import around_id, is_home
-from crawlerproj.verdicts.checks.answer import Answer
-from crawlerproj.verdicts.checks.samples import Sample
-from crawlerproj.verdicts.checks.table import DEFAULT_CHECKS, first_failure
+from crawlerproj.verdicts.checks.answer import Answer, Sample
+from crawlerproj.verdicts.checks.table import first_failure
 
+_WALLS = frozenset({"parked", "bot_wall", "login_wall"})  # These are the same for every URL.
 _FOLDERS = 3  # of one origin that are probed as they come
 _MOST_FOLDERS = 5  # the rest are kept for folders in other sections of the site
 _MOST_QUERIES = 3  # URLs of one origin that are probed with another id
@@ -51,7 +51,7 @@ class _Pattern(NamedTuple):
         return f"{self.before}*{self.after.strip('/')}"
 
     def missing(self) -> tuple[str, str]:
-        """A URL that cannot exist, and its name."""
+        """Returns a URL that cannot exist, and the random name in it."""
         if self.is_number:
             name = str(random.randrange(900_000_000, 1_000_000_000))
         else:
@@ -90,7 +90,7 @@ class _Probed:
         return any(soft_404.is_like(answer, sample) for sample in self.samples + self.fallbacks)
 
     def samples_for(self, pattern: _Pattern, answer: Answer) -> list[Sample]:
-        """A page that ignores its id is the same for any, so a query's sample needs more."""
+        """Returns the samples to compare with. A query's counts only if the site heeds ids."""
         if not pattern.is_query:
             return self.samples
         if not (sample := self.queries.get(pattern.key)):
@@ -107,8 +107,8 @@ class _NoAnswer(Exception):
 class Prober:
     """Gives a response the samples that `soft_404` compares it with.
 
-    Probes go only to the host that gave the response, since another may be in the hands of another
-    process. Each hop waits for its turn under the limits, and obeys robots.txt and `exclude`.
+    Probes go only to the host that gave the response, since another process may be crawling any
+    other. Each hop keeps the limits, and obeys robots.txt and `exclude`.
     """
 
     def __init__(self, crawler: Crawler, arguments: Arguments) -> None:
@@ -121,8 +121,7 @@ class Prober:
         answer = answer_for(response, fetch.chain)
         urls = [*(hop.url for hop in fetch.chain), fetch.url]
         asked = next(url for url in urls if address_of(url).host == fetch.host)
-        # A wall is the same for every URL.
-        if not soft_404.can_be_judged(answer, asked) or first_failure(answer, DEFAULT_CHECKS):
+        if not soft_404.can_be_judged(answer, asked) or first_failure(answer, _WALLS):
             return
         probed, samples = self._origins.setdefault(address_of(asked).origin, _Probed()), []
         for pattern in _patterns_of(asked):
@@ -167,7 +166,7 @@ class Prober:
     async def _sample(
         self, answer: Answer, name: str, pattern: _Pattern, page: Fetch
     ) -> Sample | None:
-        """Of a probe's answer. For a page in place, a second probe shows what varies in it."""
+        """Returns the sample of a probe's answer. A second probe shows what varies in a page."""
         sample = soft_404.sample_of(answer, name)
         if not soft_404.is_in_place(sample):
             return sample._replace(wording=None)
@@ -177,7 +176,7 @@ class Prober:
         return soft_404.common_to(sample, soft_404.sample_of(again, name))
 
     async def _ask(self, url: str, page: Fetch) -> Answer | None:
-        """None if the site says that it is missing, or if it may not be asked for."""
+        """Returns the answer, or None if the site says "missing" or the URL is barred."""
         address = address_of(url)
         if page.auth and page.auth[0] == address.origin:
             address = address._replace(auth=page.auth[1])
@@ -197,7 +196,7 @@ class Prober:
         if result.status in (408, 429) or result.status >= 500:
             raise _NoAnswer
         answer = answer_for(result, fetch.chain)
-        return answer if answer.is_success and not first_failure(answer, DEFAULT_CHECKS) else None
+        return answer if answer.is_success and not first_failure(answer, _WALLS) else None
 
     def _may_ask(self, fetch: Fetch, page: Fetch) -> bool:
         if fetch.host != page.host or len(fetch.chain) > _MOST_HOPS or self._excludes(fetch.url):
@@ -225,5 +224,5 @@ def _patterns_of(url: str) -> Iterator[_Pattern]:
 
 
 def _section(key: str) -> str:
-    """The first folder of the path."""
+    """Returns the first folder of the path."""
     return key.split("/")[3]

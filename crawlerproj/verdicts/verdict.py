@@ -21,6 +21,8 @@ _DEAD = frozenset(
         "host_down",
         "soft_404",
         "parked",
+        "error_page",
+        "wrong_type",
     }
 )
 # The page came, and is not as its line or a policy wants it.

@@ -96,6 +96,8 @@ def test_walls(status, headers, body):
         (200, {}, "<title>Example Domain</title><p>This domain is for use in examples."),
         (200, {}, '<title>Links</title><a href="https://sedoparking.com/">Parking</a>'),
         (200, {}, f"<title>Domains for sale | Market</title>{MENU}<a>Buy this domain</a>"),
+        (200, {}, "<title>Shop</title><p>Hello<div hidden>This domain is for sale!</div>"),
+        (200, {}, '<title>Shop</title><div style="display: none"><p>This domain is for sale!'),
         (200, {"Content-Type": "text/plain"}, "This domain is for sale. window._cf_chl_opt"),
     ],
     ids=short,
@@ -184,6 +186,72 @@ def test_redirects_to_sign_in_and_consent_pages(first, last, body, is_wall):
     assert error == ("login_wall" if is_wall else None)
 
 
+FRAME = f"<nav>{MENU}</nav><div class='cookie-banner'>{PROSE * 3}</div><footer>{PROSE * 3}</footer>"
+CRASH = "<br />\n<b>Fatal error</b>:  Uncaught Error: f() in /www/a.php:3\n" + "#1 /www/b.php " * 90
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"<title>404 - Page not found | Shop</title>{FRAME}<h1>Oh dear</h1><p>Try the search.",
+        f"<title>Shop</title>{FRAME}<h1><span>Oops!</span> That page can&#8217;t be found.</h1>",
+        f"<title>Shop</title><h1>Shop</h1>{FRAME}<h2>Error 404: Not Found</h2>",
+        f"<title>Shop</title>{FRAME}<h1>404</h1><p>Sorry, we couldn't find that page.",
+        "<title>Shop</title><p>The page you requested does not exist. Try another.",
+        "<title>Error 404</title>",
+        "File not found.",
+        "<title>Seite nicht gefunden – Laden</title>",
+        f"<title>Boutique</title>{FRAME}<h1>Page non trouv&eacute;e</h1>",
+        f"<meta charset=windows-1251>{FRAME}<h1>Страница не найдена</h1>".encode("cp1251"),
+        "<title>404 页面不存在_商店</title>",
+        "<h1>お探しのページは見つかりませんでした。</h1>",
+        "<title>Account Suspended</title><p>Contact your hosting provider.",
+        "<title>Access Denied</title><h1>This site is currently suspended</h1>",
+        "<title>Welcome to nginx!</title><h1>Welcome to nginx!</h1><p>It runs.",
+        "<html><body><h1>It works!</h1></body></html>",
+        f"<title>Apache2 Ubuntu Default Page: It works</title><p>default welcome page{PROSE * 9}",
+        "<title>IIS Windows Server</title><img src=iisstart.png>",
+        "<title>Domain Default page</title><script src=/sdk.js></script>",
+        "<title>Database Error</title><h1>Error establishing a database connection</h1>",
+        "<title>WordPress &rsaquo; Error</title><p>There has been a critical error.",
+        f"<title>KeyError at /a</title><th>Django Version:</th><pre>{PROSE * 9}",
+        f"<title>Runtime Error</title><h1>Server Error in '/' Application.<hr></h1>{PROSE * 9}",
+        CRASH,
+        f"<title>Shop</title>{FRAME}<div>{CRASH}",
+        "\nParse error: syntax error, unexpected '}' in /www/a.php on line 3\n",
+    ],
+    ids=short,
+)
+def test_error_pages(body):
+    assert error_of(body) == "error_page"
+    assert error_of(body, 404) is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        article("Page not found"),
+        article("Welcome to nginx!"),
+        article("404 Not Found | Glossary"),
+        article("Shop", CRASH),
+        f"<title>Help</title><h1>Help</h1><p>You may see:<pre>{CRASH}</pre>",
+        "<title>Page not found - a poem</title><h1>Page not found - a poem</h1><p>Roses are red.",
+        "<title>How to fix 404 Not Found</title><p>Mend the link.",
+        "<title>404 | Rooms</title><h1>404</h1><p>A double room with a view of the harbour.",
+        "<title>Search</title><h1>Nothing found</h1><p>No results.",
+        f"<title>API</title>{FRAME}<h1>Errors</h1><h2>Not Found</h2><p>The id is unknown.",
+        "<title>App</title><h1>Orders</h1><div hidden><h1>Page not found</h1></div>",
+        "<title>App</title><template><h1>Page not found</h1></template><div id=root></div>",
+        "<title>Status</title>OK",
+        "<title>It works</title><h1>It works!</h1><p>Our new bicycle pump is on sale.",
+        "",
+    ],
+    ids=short,
+)
+def test_articles_short_pages_and_empty_answers_are_no_error_pages(body):
+    assert error_of(body) is None
+
+
 PIECES = ["<title>", "</title>", "domain", "<script", "<!--", "&#" + "9" * 5000, "<a ", ">", "é"]
 
 
@@ -196,7 +264,8 @@ def test_any_markup_can_be_checked(body, status):
     ("typed", "chosen"),
     [
         ("", DEFAULT_CHECKS),
-        ("noindex, -parked", {"bot_wall", "login_wall", "noindex"}),
+        ("noindex, -parked", DEFAULT_CHECKS - {"parked"} | {"noindex"}),
+        ("-soft_404", {"parked", "bot_wall", "login_wall", "error_page", "wrong_type"}),
         ("none", set()),
         (["None", "soft_404"], {"soft_404"}),
         ("soft_404,none", set()),

@@ -1,56 +1,83 @@
-"""What the checks are given."""
+"""`Answer`, the view of a response that every check is given."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from html import unescape
 from itertools import islice
+from typing import NamedTuple
 
 from crawlerproj.model.fetch import Hop
-from crawlerproj.verdicts.checks.samples import Sample
 
 MOST_READ = 512 * 1024  # bytes of a page that become text
 
-_PARAGRAPH = 120  # characters; a shorter line may be a menu's or a label's
+_PARAGRAPH = 120  # characters; a shorter line may belong to a menu or a label
 _STUB = 1500  # bytes
 _MANY_LINKS = 25
 _MANY_TAGS = 4000
 _LINK = re.compile(rb"<a\s")
-# Each alternative runs to the end of the input if it must, which keeps the search linear.
-_UNSEEN = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|noscript|template|title|svg)(?=[\s>]).*?(?:</\1[^>]*+>?|\Z)",
-    re.IGNORECASE | re.DOTALL,
-)
-_INLINE_TAG = re.compile(r"</?(?:b|i|u|em|strong|span|font|code)(?=[\s>])[^>]*+>?", re.IGNORECASE)
-_TAG = re.compile(r"<[a-z/!?][^>]*+>?", re.IGNORECASE)
-_HUGE_ENTITY = re.compile(r"&#[0-9]{10,}")  # too long for int()
+
+
+class PageText(NamedTuple):
+    """The text that a page shows, in lower case, with a line for each block or link."""
+
+    lines: list[str]
+    # These two leave out the page's frame: its menus, footer and cookie banner.
+    own_lines: list[str]  # without links
+    headings: list[tuple[str, str]]  # the tag, h1 or h2, and its text
+
+
+class Wording(NamedTuple):
+    """The words of a page, joined by spaces."""
+
+    title: str
+    headings: str
+    text: str
+
+
+class Sample(NamedTuple):
+    """What a site answered to a probe, which is a request for a URL that cannot exist."""
+
+    url: str  # that was asked for
+    final_url: str
+    last_redirect: int | None  # its status
+    wording: Wording | None = None  # what the answers to two probes had in common
+    varying: int = 0  # the characters in which they differed
+    echoes: bool = False  # The page repeats the name that was asked for.
+    says_missing: bool = False  # The page says "not found", and little else.
+
+    @property
+    def size(self) -> int:
+        return len(self.url) + len(self.final_url) + sum(map(len, self.wording or ()))
 
 
 @dataclass(slots=True)
 class Answer:
-    """The last response of a fetch, and the hops before it.
+    """The last response of a fetch, and the redirects before it.
 
-    `body` is cheap to search. `markup` and what follows from it are not, so a default check asks
-    for them only once it has a reason.
+    Searching `body` is cheap. `markup` and the text must be decoded and parsed first, so a default
+    check reads them only after the title or the body has given it a reason.
     """
 
     url: str
     status: int
     headers: dict[bytes, list[bytes]]  # names in title case
-    body: bytes  # empty unless it is a page
+    body: bytes  # empty unless the response is labelled as a page
     decode: Callable[[], str]
+    find_encoding: Callable[[], str]
+    read_text: Callable[[str], PageText]
     title: str = ""
     chain: tuple[Hop, ...] = ()
     is_rendered: bool = False
-    # Filled in only for the checks that need them.
+    # These are filled in only for the checks that need them.
     samples: tuple[Sample, ...] = ()
+    file_start: bytes = b""  # the first bytes, if the URL must give a file and not a page
     is_noindex: bool = False
     canonical: str | None = None
-    cert_days: float | None = None  # until it ends
+    cert_days: float | None = None  # until the certificate ends
     cert_min_days: float = 0
 
     _markup: str | None = None
-    _lines: list[str] | None = None
+    _shown: PageText | None = None
     _has_many_links: bool | None = None
 
     @property
@@ -62,19 +89,19 @@ class Answer:
         return 200 <= self.status < 300
 
     def header(self, name: bytes) -> str:
-        """In lower case, and empty if it is absent."""
+        """Returns the header's value in lower case, or an empty string."""
         values = dict.get(self.headers, name)
         return b", ".join(values).decode("latin-1").lower() if values else ""
 
     @property
     def is_stub(self) -> bool:
-        """It is so small that a script or a frame may be all there is to it."""
+        """The page is so small that it may hold only a script or a frame."""
         body = self.body
         return len(body) < _STUB and (b"<script" in body or b"frame" in body)
 
     @property
     def has_many_tags(self) -> bool:
-        """Too many for a wall or a parking page, and for its text to be read in no time."""
+        """The page has more tags than any wall or parking page, and is slow to parse."""
         return self.body.count(b"<") > _MANY_TAGS
 
     @property
@@ -85,17 +112,20 @@ class Answer:
 
     @property
     def markup(self) -> str:
-        """In lower case."""
+        """The decoded page, in lower case."""
         if self._markup is None:
             self._markup = self.decode().lower() if self.body else ""
         return self._markup
 
     @property
+    def shown(self) -> PageText:
+        if self._shown is None:
+            self._shown = self.read_text(self.markup)
+        return self._shown
+
+    @property
     def lines(self) -> list[str]:
-        """The visible text in lower case, a line for each block or link."""
-        if self._lines is None:
-            self._lines = lines_of(self.markup)
-        return self._lines
+        return self.shown.lines
 
     @property
     def text(self) -> str:
@@ -103,11 +133,9 @@ class Answer:
 
     @property
     def prose(self) -> int:
-        """The characters in its paragraphs. Menus, however long, add none."""
-        return sum(len(line) for line in self.lines if len(line) >= _PARAGRAPH)
+        """The number of characters in the page's paragraphs. Menus, however long, add none."""
+        return prose_in(self.lines)
 
 
-def lines_of(markup: str) -> list[str]:
-    shown = _INLINE_TAG.sub("", _UNSEEN.sub("", _HUGE_ENTITY.sub("", markup)))
-    lines = (" ".join(unescape(block).split()) for block in _TAG.split(shown) if block.strip())
-    return [line for line in lines if line]
+def prose_in(lines: list[str]) -> int:
+    return sum(len(line) for line in lines if len(line) >= _PARAGRAPH)

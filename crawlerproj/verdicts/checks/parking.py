@@ -7,6 +7,7 @@ import re
 
 from crawlerproj.verdicts.checks.addresses import site_name
 from crawlerproj.verdicts.checks.answer import MOST_READ, Answer
+from crawlerproj.verdicts.checks.signals import find_signal, signals_of
 
 _MARKET = re.compile(
     r"https?://(?:[^/]+\.)?(?:sedoparking\.com/|parkingcrew\.net/|forsale\.godaddy\.com/"
@@ -16,19 +17,7 @@ _MARKET = re.compile(
     r"|buydomains\.com/lander/|brandbucket\.com/names/|domainmarket\.com/buynow/"
     r"|(?:dropcatch|expireddomains)\.com/domain/|sav\.com/(?:auctions?|marketplace)/)"
 )
-# A vendor, the code that its lander holds, and the size in bytes of the largest such page.
-_LANDERS = (
-    ("Sedo", b"sedoparking.com", 64_000),
-    ("Google's ads for domains", b"/adsense/domains/caf.js", 64_000),
-    ("ParkingCrew", b"parkingcrew.net/", 8_000),
-    ("GoDaddy", b"wsimg.com/parking-lander/", 4_000),
-    ("GoDaddy", b"window.LANDER_SYSTEM", 4_000),
-    ("Bodis", b'window.park = "ey', 4_000),
-    ("ParkLogic", b".parklogic.com/", 8_000),
-    ("Above.com", b".abovedomains.com/", 4_000),
-    ("Above.com", b"tr_uuid=", 2_000),
-    ("Skenzo", b"cdn-fileserver.com/bping.php", 4_000),
-)
+_SIGNALS = signals_of("parked")
 _TO_LANDER = re.compile(rb"""location(?:\.href)?\s*=\s*["']/lander["'?]""")
 _SITE_KEY = re.compile(rb"<html\b[^>]{0,200}\bdata-adblockkey=")
 
@@ -116,7 +105,7 @@ def parked(answer: Answer) -> str | None:
 
 
 def _by_redirect(answer: Answer) -> str | None:
-    """A link that is meant for a market's listing, as a short link may be, names another domain."""
+    """The listing must be for this very domain, since a short link may lead to any listing."""
     if not answer.chain or not _MARKET.match(answer.url):
         return None
     first, last = site_name(answer.first_url), site_name(answer.url)
@@ -154,17 +143,8 @@ def _by_lander(answer: Answer) -> str | None:
         return "the page only leads to GoDaddy's /lander"
     if size > _LARGE or answer.has_many_links:
         return None
-    for vendor, code, largest in _LANDERS:
-        if size <= largest and code in body and _is_loaded(answer, code.decode().lower()):
-            return f"the page is a lander of {vendor}"
-    return None
-
-
-def _is_loaded(answer: Answer, code: str) -> bool:
-    """By a page with no content of its own, and not only mentioned or linked to."""
-    if answer.prose > _FEW_WORDS or code in answer.text:
-        return False
-    return code in re.sub(r"<a\s[^>]*+", "", answer.markup)
+    signal = find_signal(_SIGNALS, answer, size)
+    return f"the page is a lander of {signal.name}" if signal else None
 
 
 def _by_words(answer: Answer, title: str) -> str | None:

@@ -11,11 +11,9 @@ from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
 from crawlerproj.verdicts.checks.addresses import around_id, is_home, place_of
-from crawlerproj.verdicts.checks.answer import MOST_READ, Answer, lines_of
-from crawlerproj.verdicts.checks.samples import Sample, Wording
+from crawlerproj.verdicts.checks.answer import MOST_READ, Answer, Sample, Wording
 
 _WORD = re.compile(r"[a-z0-9]+|[^\x00-\x7f\W]+")
-_HEADING = re.compile(r"<h1[\s>].*?(?:</h1|\Z)", re.DOTALL)
 _EMBEDDED = re.compile(r"<(img|iframe|video|audio|embed|object|canvas)[\s>]")
 _EMPTY_ROOT = re.compile(
     r"""<(?:main\b|app-root|div id=["']?(?:root|app|__next|__nuxt|content|main)\b)[^<>]*+>"""
@@ -40,8 +38,13 @@ def soft_404(answer: Answer) -> str | None:
     return None
 
 
+def is_sent_home(first_url: str, last_url: str) -> bool:
+    """Returns True if a deep URL has ended at a home page, which is probed by default."""
+    return _is_home_page(last_url) and not _is_home_page(first_url)
+
+
 def can_be_judged(answer: Answer, asked: str) -> bool:
-    """Whether a probe beside `asked` could tell anything of this answer."""
+    """Returns True if a probe beside the URL `asked` could tell anything about this answer."""
     if not answer.is_success or _is_home_page(asked):
         return False
     is_large = _LARGE < len(answer.body) <= MOST_READ  # its text is read only if its title fits
@@ -49,7 +52,7 @@ def can_be_judged(answer: Answer, asked: str) -> bool:
 
 
 def sample_of(answer: Answer, name: str) -> Sample:
-    """From the answer to a probe for that name."""
+    """Returns the sample of the answer to a probe, which asked for `name`."""
     last_redirect = answer.chain[-1].status if answer.chain else None
     sample = Sample(answer.first_url, answer.url, last_redirect)
     if not _has_text(answer):
@@ -60,7 +63,7 @@ def sample_of(answer: Answer, name: str) -> Sample:
 
 
 def common_to(first: Sample, second: Sample) -> Sample:
-    """Leaves out what varies from one answer to the next, such as suggested products."""
+    """Returns a sample without what varies between answers, such as suggested products."""
     if not first.wording or not second.wording or first.wording[:2] != second.wording[:2]:
         return first._replace(wording=None)
     one, other = Counter(first.wording.text.split()), Counter(second.wording.text.split())
@@ -69,12 +72,12 @@ def common_to(first: Sample, second: Sample) -> Sample:
 
 
 def is_in_place(sample: Sample) -> bool:
-    """Whether the page came at the missing URL. One that such URLs are sent to does exist."""
+    """Returns True if the probe got its page without a redirect to some real page."""
     return _is_same_place(sample.final_url, sample.url)
 
 
 def shows_that_ids_matter(answer: Answer, sample: Sample) -> bool:
-    """Whether an answer for another id is another page. A site may also ignore the parameter."""
+    """Returns True if another id gave another page. Some sites ignore the parameter."""
     if not is_in_place(sample):
         return not _redirects_alike(answer, sample)
     if is_home(sample.url) or not sample.wording:  # unknown ids may get the home page
@@ -87,7 +90,7 @@ def is_like(answer: Answer, sample: Sample) -> bool:
 
 
 def is_fallback(sample: Sample, home: Answer) -> bool:
-    """Whether the site serves its home page for every URL, as an app that routes by script does."""
+    """Returns True if the probe got the home page, as from an app that routes by script."""
     return _has_wording_of(home, sample)
 
 
@@ -100,7 +103,7 @@ def _is_same_place(url: str, other: str) -> bool:
 
 
 def _has_text(answer: Answer) -> bool:
-    """An app shell has none of its own: it is the same for every URL, dead or alive."""
+    """Returns False for an app shell, which is the same for every URL, dead or alive."""
     if not 0 < len(answer.body) <= MOST_READ:
         return False
     if answer.is_rendered:
@@ -122,7 +125,7 @@ def _redirects_alike(answer: Answer, sample: Sample) -> bool:
 
 
 def _without(final: str, asked: str) -> tuple[str, list[str]]:
-    """A final URL, without the parameters that repeat what was asked for."""
+    """Returns a final URL without the parameters that repeat what was asked for."""
     place, _, query = final.partition("?")
     path = unquote(urlsplit(asked).path).strip("/")
     return place, [part for part in query.split("&") if not path or path not in unquote(part)]
@@ -151,13 +154,13 @@ def _has_wording_of(answer: Answer, sample: Sample) -> bool:
 
 
 def _wording(answer: Answer) -> Wording:
-    headings = lines_of("".join(_HEADING.findall(answer.markup)))
+    headings = [text for tag, text in answer.shown.headings if tag == "h1"]
     shown = [*answer.lines, *_EMBEDDED.findall(answer.markup)]  # a picture is content too
     return Wording(*(" ".join(_words(part)) for part in ([answer.title.lower()], headings, shown)))
 
 
 def _words(lines: Iterable[str]) -> list[str]:
-    """Those with digits are times, counters and the ids of requests."""
+    """Returns the words without digits. The others are times, counters and ids of requests."""
     return [word for word in _WORD.findall(" ".join(lines)) if word.isalpha() or not word.isascii()]
 
 
