@@ -143,5 +143,11 @@ def any_needs(names: Iterable[str], need: Need) -> bool:
 
 FIELDS = names_in("field")
 SAVE_COLUMNS = (*names_in("save"), "sha256")
+# These fields can be read again from a saved body, with no request.
+BODY_FIELDS = tuple(
+    name
+    for name in FIELDS
+    if name not in SAVE_COLUMNS and {"outline", "main_text", "body"} & {*COLUMNS[name].needs}
+)
 # `[extract]` may not use these names, and a column of the list with one of them is renamed.
 RESERVED_COLUMNS = frozenset(names_in("always", "links", "history", "render"))

@@ -50,6 +50,8 @@ class FetchResult:
     is_nofollow: bool = False  # its links were left out for that
     has_password_field: bool = False
     visible_text: str | None = None  # only when a line may expect some
+    misfits: dict[str, str] | None = None  # by column, the sentence of `detail` about its type
+    saved_headers: dict[str, str] | None = None  # those that reading a saved body again needs
     draft: str | None = None  # the name of its saved body, until that is in its place
     untouched: Row | None = None  # the columns before users' pipelines
 

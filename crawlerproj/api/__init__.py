@@ -15,10 +15,11 @@ Urls = Iterable[Item] | PathLike[str]
 def crawl(
     urls: Urls | None = None, *, settings: Mapping[str, Any] | None = None, **arguments: Any
 ) -> Generator[Row, None, None]:
-    """Fetches `urls`, and gives one row for each as it finishes. Leaving the loop stops the crawl.
+    """Fetches `urls`, and yields one row for each as it finishes. Leaving the loop stops the crawl.
 
     `urls` holds strings or mappings, or is the Path of a list. An iterable is read on another
-    thread. `settings` and the other keywords are those of `-s` and `-a`.
+    thread. `settings` and the other keywords are those of `-s` and `-a`. `extract` is a mapping
+    like the `[extract]` table of a job file.
 
     Bad use raises UsageError. A run that breaks or stops early raises CrawlError after its last
     row, and an error of the iterable comes there too. Failed rows raise nothing.
@@ -34,10 +35,10 @@ def acrawl(
     settings: Mapping[str, Any] | None = None,
     **arguments: Any,
 ) -> AsyncGenerator[Row, None]:
-    """`crawl` for `async for`. `urls` may also be an asynchronous iterable."""
+    """Does what `crawl` does, for `async for`. `urls` may also be an asynchronous iterable."""
     child = ChildCrawl(urls, settings, arguments)
     rows = _rows_async(child)
-    # After a `break`, the loop closes the generator only when it next gets a turn.
+    # After a `break`, asyncio would close the generator only later, so this stops the child now.
     weakref.finalize(rows, child.stop)
     return rows
 

@@ -27,7 +27,7 @@ _POLL = 0.2
 
 
 class _Command(crawl.Command):
-    """Keeps the summary and raises refusals, where the command prints them."""
+    """The `crawl` command, changed to keep its summary and to raise a refusal, not print it."""
 
     summary: Summary
 
@@ -41,13 +41,13 @@ class _Command(crawl.Command):
 
 
 def main(descriptor: int) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the caller may ignore or block it
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The caller may have ignored or blocked it.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     control = socket.socket(fileno=descriptor)
     try:
         with control.makefile("rb") as messages:
             parent, caller, job = pickle.load(messages)
-    except (EOFError, OSError, pickle.UnpicklingError):  # the caller has gone already
+    except (EOFError, OSError, pickle.UnpicklingError):  # The caller has gone already.
         return
     for inherited in (descriptor, caller.rows_descriptor, caller.list_descriptor):
         if inherited is not None:
@@ -63,7 +63,10 @@ def main(descriptor: int) -> None:
 
 
 def _stop_with_caller(control: socket.socket, parent: int) -> None:
-    """A fork of the caller may keep the socket open, so the parent is watched too."""
+    """Stops the crawl when the caller closes its socket or dies.
+
+    The parent's id is watched too, because a fork of the caller may keep the socket open.
+    """
     poller = select.poll()
     poller.register(control, select.POLLIN)
     while os.getppid() == parent and not poller.poll(_POLL * 1000):

@@ -12,11 +12,13 @@ import os
 import pickle
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
+from collections import OrderedDict
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, NamedTuple
 
 from crawlerproj.model.caller import LIST_BROKE, LIST_ENDED, Caller
@@ -27,7 +29,8 @@ Row = dict[str, Any]
 
 _READ_BYTES = 1 << 16
 _BATCH_BYTES = 1 << 16
-_JOIN_TIME = 0.2  # a generator that is waiting for something cannot be interrupted
+_JOIN_TIME = 0.2  # A generator that is waiting for something cannot be interrupted.
+_ITEMS_IN_MEMORY = 50_000
 _SOURCES = ("file", "url", "sitemap")
 
 
@@ -56,6 +59,7 @@ class ChildCrawl:
         self._process: subprocess.Popen[bytes] | None = None
         self._sender: ListSender | None = None
         self._pending = bytearray()
+        self._values = GivenValues()
 
     def start(self) -> None:
         self._control, control = _socket_pair()
@@ -64,7 +68,7 @@ class ChildCrawl:
         with control, rows, items:
             list_descriptor = None if self._items is None else items.fileno()
             caller = Caller(rows.fileno(), list_descriptor, not isinstance(self._items, Sized))
-            # In a session of its own, Ctrl-C reaches the caller alone, who then leaves the loop.
+            # The child has a session of its own, so that Ctrl-C reaches only the caller.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "crawlerproj.api.child", str(control.fileno())],
                 stdin=subprocess.DEVNULL,
@@ -72,14 +76,14 @@ class ChildCrawl:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
                 start_new_session=True,
             )
-        with suppress(OSError):  # it has died, which `raise_any_error` will say
+        with suppress(OSError):  # The child has died, and `raise_any_error` will say so.
             message = pickle.dumps((self._owner, caller, self._job))
             self._control.sendall(message, socket.MSG_NOSIGNAL)
         if self._items is not None:
-            self._sender = ListSender(self._items, self._list.dup())
+            self._sender = ListSender(self._items, self._list.dup(), self._values)
 
     def receive(self) -> list[Row] | None:
-        """Waits for more of the rows. None after the last."""
+        """Waits for more rows and returns them. Returns None after the last row."""
         return self._parse(self._rows.recv(_READ_BYTES))
 
     async def receive_async(self) -> list[Row] | None:
@@ -87,7 +91,7 @@ class ChildCrawl:
         return self._parse(await asyncio.get_running_loop().sock_recv(self._rows, _READ_BYTES))
 
     def raise_any_error(self) -> None:
-        """After the last row. It waits for the child's end."""
+        """Waits for the child to end, and raises its error. Call it after the last row."""
         assert self._process
         answer = b""
         with suppress(OSError), self._control.makefile("rb") as control:
@@ -105,8 +109,8 @@ class ChildCrawl:
             raise CrawlError(result.reason)
 
     def stop(self) -> None:
-        """Returns at once. The child stops as on SIGTERM, so it still writes its files."""
-        if self._process is None or os.getpid() != self._owner:  # a fork does not own the crawl
+        """Sends the child SIGTERM, so that it still writes its files. It does not wait."""
+        if self._process is None or os.getpid() != self._owner:  # A fork must not stop it.
             return
         self._process.terminate()
         for channel in (self._control, self._rows, self._list):
@@ -130,6 +134,7 @@ class ChildCrawl:
                 channel.close()
         if self._sender:
             self._sender.wait()
+        self._values.close()
 
     def _parse(self, data: bytes) -> list[Row] | None:
         if not data:
@@ -138,15 +143,86 @@ class ChildCrawl:
         if b"\n" not in data:
             return []
         *lines, self._pending = self._pending.split(b"\n")
-        return [json.loads(line) for line in lines]
+        rows = []
+        for message in map(json.loads, lines):
+            if isinstance(message, list):
+                self._values.expect_row(*message)
+            else:
+                rows.append(self._values.put_back(message))
+        return rows
+
+
+class GivenValues:
+    """Keeps each mapping until its row comes, so that the row gets the caller's own values.
+
+    The crawler sees only their text. Some items never get a row, as with `rows=failed`, so the
+    oldest move to a temporary file and memory stays flat.
+    """
+
+    def __init__(self) -> None:
+        self._lock = Lock()  # The sender's thread adds, and the caller's thread takes.
+        self._in_memory: OrderedDict[int, Row] = OrderedDict()
+        self._unpicklable: dict[int, Row] = {}
+        self._on_disk: sqlite3.Connection | None = None
+        self._names: dict[str, str] = {}
+        self._next: Row | None = None
+
+    def add(self, line: int, values: Row) -> None:
+        with self._lock:
+            self._in_memory[line] = values
+            if len(self._in_memory) > _ITEMS_IN_MEMORY:
+                self._move_to_disk(*self._in_memory.popitem(last=False))
+
+    def expect_row(self, line: int | None, names: dict[str, str] | None) -> None:
+        """Takes the message that comes before a row. See model/caller.py."""
+        self._names = names or self._names
+        with self._lock:
+            self._next = self._take(line) if line else None
+
+    def put_back(self, row: Row) -> Row:
+        """Returns the row with the values of its item. A key that the item lacked is None."""
+        values, self._next = self._next, None
+        if values is not None:
+            row.update((name, values.get(key)) for key, name in self._names.items() if name in row)
+        return row
+
+    def close(self) -> None:
+        with self._lock:
+            if self._on_disk:
+                self._on_disk.close()
+                self._on_disk = None
+
+    def _move_to_disk(self, line: int, values: Row) -> None:
+        try:
+            pickled = pickle.dumps(values)
+        except Exception:
+            self._unpicklable[line] = values
+            return
+        if not self._on_disk:  # SQLite makes a nameless temporary file for the empty name.
+            self._on_disk = sqlite3.connect("", check_same_thread=False)
+            self._on_disk.execute("CREATE TABLE items (line INTEGER PRIMARY KEY, pickled BLOB)")
+        self._on_disk.execute("INSERT INTO items VALUES (?, ?)", (line, pickled))
+
+    def _take(self, line: int) -> Row | None:
+        values = self._in_memory.pop(line, None) or self._unpicklable.pop(line, None)
+        if values is None and self._on_disk:
+            query = "SELECT pickled FROM items WHERE line = ?"
+            if found := self._on_disk.execute(query, (line,)).fetchone():
+                values = pickle.loads(found[0])
+        return values
 
 
 class ListSender:
-    """Takes no item until the crawler asks for the list, so bad use costs a generator nothing."""
+    """Sends the caller's iterable to the crawler. A full socket is what holds a generator back.
 
-    def __init__(self, items: Iterable[Any] | AsyncIterable[Any], channel: socket.socket) -> None:
+    It takes no item until the crawler asks for the list, so a refused call uses up none.
+    """
+
+    def __init__(
+        self, items: Iterable[Any] | AsyncIterable[Any], channel: socket.socket, values: GivenValues
+    ) -> None:
         self.error: BaseException | None = None  # what the iterable raised
-        self._channel = channel
+        self._channel, self._values, self._count = channel, values, 0
         self._task: asyncio.Task[None] | None = None
         self._thread: Thread | None = None
         if isinstance(items, Iterable):
@@ -158,7 +234,7 @@ class ListSender:
 
     def stop(self) -> None:
         if self._task:
-            with suppress(RuntimeError):  # the loop has closed
+            with suppress(RuntimeError):  # The loop has closed.
                 self._task.get_loop().call_soon_threadsafe(self._task.cancel)
 
     def wait(self) -> None:
@@ -166,17 +242,17 @@ class ListSender:
             self._thread.join(_JOIN_TIME)
 
     def _send(self, items: Iterable[Any]) -> None:
-        with self._channel as channel, suppress(OSError):  # the crawler wants no more
+        with self._channel as channel, suppress(OSError):  # The crawler has stopped reading.
             if channel.recv(1):
                 for data in self._batches(items):
                     channel.sendall(data, socket.MSG_NOSIGNAL)
 
     def _batches(self, items: Iterable[Any]) -> Iterator[bytes]:
-        # A generator may take any time over its next item, so the last must not wait for it.
+        # A generator may be slow to give its next item, so each of its items is sent at once.
         least, batch = _BATCH_BYTES if isinstance(items, Sized) else 0, bytearray()
         try:
             for item in items:
-                batch += _encode(item)
+                batch += self._encode(item)
                 if len(batch) >= least:
                     yield bytes(batch)
                     batch.clear()
@@ -199,25 +275,27 @@ class ListSender:
 
     async def _next(self, iterator: Any) -> bytes:
         try:
-            return _encode(await anext(iterator))
+            return self._encode(await anext(iterator))
         except StopAsyncIteration:
             return LIST_ENDED
         except Exception as error:
             self.error = error
             return LIST_BROKE
 
-
-def _encode(item: Any) -> bytes:
-    """Whatever an item is, it gets a row: that of None says that it is no URL."""
-    if hasattr(item, "_asdict"):  # a named tuple
-        item = item._asdict()
-    elif isinstance(item, tuple):  # as a database cursor gives
-        item = {f"column_{place}": value for place, value in enumerate(item, 1)}
-    if hasattr(item, "keys"):  # sqlite3.Row is no Mapping
-        plain: Any = {str(name): _plain(value) for name, value in dict(item).items()}
-    else:
-        plain = "" if _plain(item) is None else str(_plain(item))
-    return json.dumps(plain, default=str).encode() + b"\n"
+    def _encode(self, item: Any) -> bytes:
+        """Returns the item as a line of JSON. Even None is sent, since every item gets a row."""
+        self._count += 1
+        if hasattr(item, "_asdict"):  # a named tuple
+            item = item._asdict()
+        elif isinstance(item, tuple):  # as a database cursor gives
+            item = {f"column_{place}": value for place, value in enumerate(item, 1)}
+        if hasattr(item, "keys"):  # sqlite3.Row is no Mapping.
+            values = {str(name): value for name, value in dict(item).items()}
+            self._values.add(self._count, values)
+            plain: Any = {name: _plain(value) for name, value in values.items()}
+        else:
+            plain = "" if _plain(item) is None else str(_plain(item))
+        return json.dumps(plain, default=str, skipkeys=True).encode() + b"\n"
 
 
 def _plain(value: Any) -> Any:
@@ -240,7 +318,7 @@ def _check_call(urls: Any, settings: Any, arguments: dict[str, Any]) -> None:
             "urls must be an iterable of strings or mappings, or a Path,"
             f" not {type(urls).__name__}. For one URL, pass [url]; for a file, Path(name)."
         )
-    if hasattr(urls, "columns"):  # a table's iterator gives its titles or columns, not its rows
+    if hasattr(urls, "columns"):  # Iterating over a data frame would give its titles, not its rows.
         raise UsageError("urls is a table. Pass one column, or its rows as mappings.")
     if not isinstance(settings, Mapping | None):
         raise UsageError('settings must be a mapping, such as {"RATE_LIMIT": 5}.')

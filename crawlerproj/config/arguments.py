@@ -10,7 +10,7 @@ from w3lib.encoding import html_to_unicode
 
 from crawlerproj.columns import FIELDS, SAVE_COLUMNS, any_needs, field_named
 from crawlerproj.config import values as v
-from crawlerproj.config.extract import Extractor
+from crawlerproj.config.extract import Extractor, parse_extract
 from crawlerproj.config.extras import require_extra
 from crawlerproj.config.options import OPTIONS
 from crawlerproj.model.exits import UsageError
@@ -59,7 +59,7 @@ class Arguments:
     save: str | None = None
     shard: Shard | None = None
     job: str | None = None
-    extract: Mapping[str, Extractor] = field(default_factory=dict)  # from a job file alone
+    extract: Mapping[str, Extractor] = field(default_factory=dict)
 
     @property
     def reads_links(self) -> bool:
@@ -135,6 +135,10 @@ def _checks(value: Any) -> frozenset[str]:
         raise ValueError(f"some of {', '.join(CHECKS)}, -NAME and none") from None
 
 
+def _extract(value: Any) -> dict[str, Extractor]:
+    return parse_extract(v.table(value), "")
+
+
 def _folder(value: Any) -> str | None:
     """Returns an absolute path, because a cluster's workers run in other folders."""
     path = v.text(str(value) if isinstance(value, Path) else value)
@@ -171,6 +175,7 @@ ARGUMENTS: dict[str, tuple[v.Parser, str]] = {
     "exclude_file": (v.text, "A file of such expressions, one a line, with # comment lines"),
     "render": (v.one_of("never", "auto", "always"), "Use a browser: never, auto or always"),
     "fields": (_fields, f"More columns: {', '.join(FIELDS)}, header:NAME"),
+    "extract": (_extract, 'Columns from the body, as in [extract]: {"name": "h1::text"}'),
     "save": (_folder, "A folder for the bodies of ok rows; adds the columns path and sha256"),
     "shard": (_shard, "i/n, from 0: only the hosts of that share"),
     "job": (v.text, "A job file: a path, or a name under spiders_config/"),

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +26,8 @@ from crawlerproj.model.masking import mask_password
 FOLDER = "spiders_config"
 
 _TABLES = ("settings", "hosts", "extract")
-_KEYS = (*(name for name in ARGUMENTS if name != "job"), "feeds", *_TABLES)
+_PLAIN_ARGUMENTS = tuple(name for name in ARGUMENTS if name not in ("job", *_TABLES))
+_KEYS = (*_PLAIN_ARGUMENTS, "feeds", *_TABLES)
 _PATH_SETTINGS = ("JOBDIR", "LINKS_FILE", "REPORT_FILE", "METRICS_FILE", "LOG_FILE")
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 _URI = re.compile(r"[a-z][a-z0-9+.-]*://|stdout:|-:")
@@ -35,19 +37,26 @@ _URI = re.compile(r"[a-z][a-z0-9+.-]*://|stdout:|-:")
 class JobFile:
     arguments: dict[str, Any] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)  # what came from the environment
+    unread: list[str] = field(default_factory=list)  # the keys and settings that `takes` refused
 
 
-def load_job(name: str, settings: Settings) -> JobFile:
-    """Puts the file's settings into `settings`, and returns the rest."""
+def load_job(name: str, settings: Settings, takes: Callable[[str], bool] | None = None) -> JobFile:
+    """Puts the file's settings into `settings`, and returns the rest.
+
+    With `takes`, only the keys and settings for which it returns True are read.
+    """
     path, job = _find(name), JobFile()
     where = f"{path}: "
     try:
         content = _read(path)
+        if takes:
+            _check_shape(content, where)
+            job.unread = _remove_others(content, takes)
         _apply_metrics_file(content, settings, path.parent.absolute())
         content = _expand(content, job.secrets, where)
         _check_shape(content, where)
         _apply_settings(content, settings, path.parent.absolute(), where)
-        for key in content.keys() & ARGUMENTS.keys():
+        for key in content.keys() & _PLAIN_ARGUMENTS:
             job.arguments[key] = parse_argument(key, content[key], where)
         job.arguments["extract"] = parse_extract(content.get("extract", {}), where)
     except UsageError as error:
@@ -88,6 +97,16 @@ def _read(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _remove_others(content: dict[str, Any], takes: Callable[[str], bool]) -> list[str]:
+    """Removes the keys and settings that `takes` refuses, and returns their names."""
+    removed = []
+    for table in (content, content.get("settings", {})):
+        for key in [key for key in table if key != "settings" and not takes(key)]:
+            del table[key]
+            removed.append(key)
+    return removed
 
 
 def _expand(value: Any, secrets: set[str], where: str) -> Any:

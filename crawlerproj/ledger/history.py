@@ -39,7 +39,7 @@ def last_known(ledger: Ledger, fetches: Sequence[int]) -> dict[int, str | None]:
     state = ledger.state
     keep = RowRules(**state.rules).fail_after - 1
     sources = expectations_of(state)
-    expected = _expected_by_lines(ledger, fetches) if sources.wants_text else {}
+    expected = expected_by_lines(ledger, fetches) if sources.wants_text else {}
     query = "SELECT fetch, session, item, notes, known FROM results WHERE fetch IN ({})"
     known = {}
     for fetch, session, item, notes, before in select_in(ledger.db, query, fetches):
@@ -71,7 +71,7 @@ def keep_young_results(
     """
     state, now = ledger.state, time.time()
     oldest, newest = iso_time(int(max(now - max_age, 0))), iso_time(int(now))
-    expected = _expected_by_lines(ledger, fetches) if expectations_of(state).has_any else {}
+    expected = expected_by_lines(ledger, fetches) if expectations_of(state).has_any else {}
     query = (
         "SELECT fetch, key, item, notes FROM results JOIN fetches ON id = fetch"
         f" WHERE state = 1 AND results.session >= {state.fingerprint_since:d} AND fetch IN ({{}})"
@@ -81,7 +81,7 @@ def keep_young_results(
         item, notes = json.loads(stored_item), json.loads(stored_notes or "{}")
         if (
             oldest < str(item.get("checked_at")) <= newest
-            and _is_ok(item, notes, url_in(key), expected.get(fetch, ()))
+            and is_ok_for(item, notes, url_in(key), expected.get(fetch, ()))
             and is_still_good(fetch, item, notes)
         ):
             kept.append(fetch)
@@ -92,14 +92,15 @@ def keep_young_results(
     return set(kept)
 
 
-def _is_ok(item: Row, notes: Row, url: str, lines: Sequence[Expected]) -> bool:
+def is_ok_for(item: Row, notes: Row, url: str, lines: Sequence[Expected]) -> bool:
+    """Returns True if a stored result is `ok` for lines that expect these things."""
     if "outcome" not in item:
         return False
     changes: list[dict[str, Any]] = [judge(item, url, line, evidence_in(notes)) for line in lines]
     return all((item | change)["outcome"] == "ok" for change in changes or [{}])
 
 
-def _expected_by_lines(ledger: Ledger, fetches: Sequence[int]) -> dict[int, list[Expected]]:
+def expected_by_lines(ledger: Ledger, fetches: Sequence[int]) -> dict[int, list[Expected]]:
     sources, expected = expectations_of(ledger.state), defaultdict(list)
     query = (
         "SELECT DISTINCT fetch, cells, depth FROM lines JOIN fetches ON fetches.id = fetch"

@@ -1,5 +1,6 @@
 """One run at a time in a JOBDIR. The kernel holds the lock, so a killed run leaves none."""
 
+import fcntl
 import os
 import socket
 import time
@@ -11,12 +12,14 @@ from filelock import BaseFileLock, FileLock, Timeout
 from crawlerproj.items import iso_time
 from crawlerproj.model.exits import JobLocked
 
+_PATIENCE = 0.2  # seconds; `is_running` holds the lock for an instant
+
 
 def lock_job(folder: Path) -> BaseFileLock:
     lock = FileLock(folder / "lock", thread_local=False)
     holder = folder / "holder"
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=_PATIENCE)
     except Timeout:
         who = "another run"
         with suppress(OSError):
@@ -25,3 +28,13 @@ def lock_job(folder: Path) -> BaseFileLock:
     since = iso_time(int(time.time()))
     holder.write_text(f"process {os.getpid()} on {socket.gethostname()}, running since {since}\n")
     return lock
+
+
+def is_running(folder: Path) -> bool:
+    """Returns True if a run holds this JOBDIR now."""
+    with suppress(OSError), (folder / "lock").open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

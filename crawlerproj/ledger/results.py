@@ -10,6 +10,7 @@ from scrapy.utils.serialize import ScrapyJSONEncoder
 
 from crawlerproj.items import FetchResult, Row
 from crawlerproj.ledger.history import last_known
+from crawlerproj.ledger.last_ok import keep_last_ok
 from crawlerproj.ledger.store import Ledger
 
 
@@ -66,6 +67,11 @@ class Results:
         known = {}
         if self._ledger.has_history:
             known = last_known(self._ledger, [result.fetch for result in results])
+            settled = [
+                (one.fetch, one.item if one.stage == Stage.SETTLED else "{}", one.notes)
+                for one in results
+            ]
+            keep_last_ok(self._ledger, settled)
         self._db.executemany(
             "REPLACE INTO results (fetch, state, item, refusals, notes, session, known)"
             " VALUES (?, ?, ?, ?, ?, ?, ?)",

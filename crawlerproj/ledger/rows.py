@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from crawlerproj.columns import COLUMNS, RESERVED_COLUMNS
 from crawlerproj.items import Row
 from crawlerproj.ledger.anchors import AnchorLookup
+from crawlerproj.ledger.definitions import current_definitions
 from crawlerproj.ledger.history import expectations_of, parse_previous, runs_missed
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.results import Stage
@@ -25,6 +26,7 @@ from crawlerproj.verdicts.rules import RowRules
 ABSENT = {
     "deadline": DEADLINE,
     "cancelled": CANCELLED,
+    "running": CANCELLED._replace(detail="The run is still going, and this URL has no answer yet."),
     "dry_run": DRY_RUN,
     "offline": OFFLINE,
     "finished": Fault("internal", "A middleware or signal handler discarded this URL's result."),
@@ -84,11 +86,16 @@ class Rows:
         self.facts = RowFacts()  # of the row last given
         self._blank = dict.fromkeys(self.columns)
         self.input_columns = _passed_through(state)
-        self.input_types = {
+        # The name in a row of each of the list's columns, by its title in the list.
+        self.input_names = dict(zip(state.input_columns, self.input_columns, strict=True))
+        # The declared types of columns that are not ours. None is one that should have a type.
+        self.types: dict[str, str | None] = {
             name: state.input_types[title]
             for name, title in zip(self.input_columns, state.input_columns, strict=True)
             if title in state.input_types
         }
+        self._definitions = current_definitions(state)
+        self.types |= {name: one.column_type() for name, one in self._definitions.items() if one}
         self._expectations = expectations_of(state)
         self._anchors = AnchorLookup(ledger) if self.rules.counts_missing_anchors else None
         self._follows, self._compares = "depth" in self._blank, "change" in self._blank

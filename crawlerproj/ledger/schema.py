@@ -4,13 +4,22 @@ A change to the tables, or to the JSON in them, goes in two places: `SCHEMA`, or
 stored, describes a new ledger, and `upgrade_tables` or `upgrade_state` converts an old one.
 """
 
+import ast
 import json
 import sqlite3
 from typing import Any
+from zlib import crc32
+
+from crawlerproj.columns import BODY_FIELDS
 
 FORMAT = 3
 APPLICATION_ID = 0x43524C50
 
+# See ledger/last_ok.py.
+_LAST_OK = (
+    "CREATE TABLE last_ok"
+    " (fetch INT, session INT, item TEXT, notes TEXT, PRIMARY KEY (fetch, session))"
+)
 SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA application_id = {APPLICATION_ID};
@@ -26,6 +35,7 @@ CREATE TABLE results (
     fetch INTEGER PRIMARY KEY, session INT NOT NULL, state INT NOT NULL,
     item TEXT, refusals INT, notes TEXT, known TEXT
 );
+{_LAST_OK};
 CREATE TABLE links (
     source INT, target INT, fragment TEXT, is_asset INT, text TEXT, times INT,
     PRIMARY KEY (source, target, fragment)
@@ -54,6 +64,8 @@ def upgrade_tables(db: sqlite3.Connection) -> None:
 
     Use `execute` here: `executescript` would commit a ledger that is half converted.
     """
+    db.execute(_LAST_OK)
+    _renumber_saved_results(db)
 
 
 def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -66,4 +78,39 @@ def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
     state.setdefault("fingerprint_since", state.get("run_start", 0))
     if state.get("rules", {}).pop("has_verdict_column", False):
         state["rules"]["derived_columns"] = ["verdict"]
+    if fingerprint := state.get("fingerprint"):
+        state["fingerprint"], definitions = _split_fingerprint(fingerprint)
+        state["definitions"] = [definitions]
     return state
+
+
+def _split_fingerprint(fingerprint: str) -> tuple[str, dict[str, Any]]:
+    """Returns an old fingerprint as format 3 has it, and the body columns that it names.
+
+    With `save`, format 3 leaves those columns out, since it can read them from the saved bodies.
+    """
+    head, bracket, tail = fingerprint.rpartition(")")
+    fields, extract, render, *rest = ast.literal_eval(head + bracket)
+    definitions: dict[str, Any] = {name: None for name in fields if name in BODY_FIELDS}
+    definitions |= {name: [*extractor, None] for name, *extractor in extract}
+    if tail.endswith(" save"):
+        fields = [name for name in fields if name not in (*BODY_FIELDS, "sha256")]
+        fingerprint = repr((fields, extract if render == "auto" else [], render, *rest)) + tail
+    return fingerprint, definitions
+
+
+def _renumber_saved_results(db: sqlite3.Connection) -> None:
+    """Updates the checksum of the fingerprint in each result, so that a 304 still keeps its file.
+
+    The checksum also covers METAREFRESH_MAXDELAY, which is not stored. With a value other than the
+    default, the files are fetched once more.
+    """
+    for (old,) in db.execute("SELECT json_extract(json, '$.fingerprint') FROM state").fetchall():
+        if not old or (new := _split_fingerprint(old)[0]) == old:
+            continue
+        for refresh in ("5", "none"):
+            db.execute(
+                "UPDATE results SET notes = json_set(notes, '$.recipe', ?)"
+                " WHERE json_extract(notes, '$.recipe') = ?",
+                [crc32(f"{one} refresh={refresh}".encode()) for one in (new, old)],
+            )

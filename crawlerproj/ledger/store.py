@@ -51,6 +51,12 @@ class State:
     run_began_at: float = 0
     # Of the latest runs, this one included: the first session, and the last fetch id before it.
     recent_runs: list[list[int]] = field(default_factory=list)
+    save_folder: str | None = None  # where the job last saved bodies
+    # Each set of body columns that the job has used, and two numbers of sets: this run's, and the
+    # one to which all saved bodies were last read. See ledger/definitions.py.
+    definitions: list[dict[str, Any]] = field(default_factory=list)
+    current_definitions: int = 0
+    reread_definitions: int = 0
 
 
 class Ledger:
@@ -110,6 +116,13 @@ class Ledger:
                 original.backup(db := connect())
         return cls(db, ExitStack())
 
+    def copy(self) -> "Ledger":
+        """Returns a temporary ledger with the same content, which a reader may change."""
+        self.db.execute("COMMIT")  # SQLite cannot copy a migration that is still open.
+        self.db.backup(db := connect())
+        self.db.execute("BEGIN")
+        return Ledger(db, ExitStack())
+
     @property
     def has_history(self) -> bool:
         return self.state.session > 1
@@ -148,6 +161,7 @@ class Ledger:
         )
         for statement in (
             "DELETE FROM results WHERE fetch IN absent",
+            "DELETE FROM last_ok WHERE fetch IN absent",
             "DELETE FROM links WHERE source IN absent",
             "DELETE FROM anchors WHERE page IN absent",
             "DELETE FROM fetches WHERE id IN absent"

@@ -111,20 +111,22 @@ class LineExporter(BaseItemExporter):
 # Scrapy imports every exporter at start-up, so these two import their libraries only to write.
 
 
-class WorkbookExporter(TableExporter):
-    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
-        from crawlerproj.outputs.workbook import write_workbook
-
-        write_workbook(file, columns, self._rows)
-
-
-class ParquetExporter(TableExporter):
-    """`types` has, by column, the name of the Arrow type that its text stands for."""
+class _TypedExporter(TableExporter):
+    """`types` has the declared type of each column that has one. See `Rows.types`."""
 
     def __init__(self, file: IO[bytes], types: Mapping[str, str] = {}, **options: Any) -> None:
         super().__init__(file, **options)
         self._types = types
 
+
+class WorkbookExporter(_TypedExporter):
+    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
+        from crawlerproj.outputs.workbook import write_workbook
+
+        write_workbook(file, columns, self._rows, self._types)
+
+
+class ParquetExporter(_TypedExporter):
     def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
         from crawlerproj.outputs.parquet import write_parquet
 

@@ -2,9 +2,10 @@
 
 import codecs
 import io
+import json
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
@@ -35,7 +36,7 @@ from crawlerproj.items import Row
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.exits import UsageError
 from crawlerproj.outputs.atomic import check_writable, is_special
-from crawlerproj.outputs.exporters import ParquetExporter
+from crawlerproj.outputs.exporters import ParquetExporter, WorkbookExporter
 from crawlerproj.outputs.logs import log_level
 from crawlerproj.outputs.stdout import StandardOutput
 from crawlerproj.outputs.storage import Appended, AtomicStorage, check_appendable
@@ -79,10 +80,12 @@ class Feed:
         self._template = STDOUT if uri == "-" else uri
         self.name = shown_name(uri)
         self.is_stream = self._template.startswith(STDOUT)
+        self.is_for_caller = self.is_stream and bool(crawler.settings[CALLER_SETTING])
         self._time = datetime.now(UTC)
         self._appended: Appended = {}
         self._remember: Callable[[], None] = lambda: None
         self._slot: FeedSlot | None = None
+        self._json_columns: list[str] = []
         self._storing: list[tuple[FeedSlot, Awaitable[Any] | None]] = []
         try:
             options = complete_options(self._template, options, crawler.settings)
@@ -94,10 +97,19 @@ class Feed:
         for notice in idle_options(options, has_own_storage=bool(self.path or self.is_stream)):
             logger.warning("The feed %s: %s", self.name, notice)
 
-    def declare_types(self, types: dict[str, str]) -> None:
-        """Gives Parquet the types that columns of text had in a Parquet list."""
-        if issubclass(self._exporter, ParquetExporter):
-            self._add_exporter_option("types", types)
+    def declare_types(self, types: Mapping[str, str | None]) -> None:
+        """Tells the feed the types of `Rows.types`. Call it before `begin`."""
+        if issubclass(self._exporter, CsvItemExporter | TableExporter):
+            self._json_columns = [name for name, kind in types.items() if kind == "json"]
+        if issubclass(self._exporter, ParquetExporter | WorkbookExporter):
+            self._add_exporter_option("types", {name: k for name, k in types.items() if k})
+        untyped = [name for name, kind in types.items() if kind is None]
+        if untyped and issubclass(self._exporter, ParquetExporter):
+            logger.warning(
+                "The feed %s: give %s a type in [extract], or the next file may have another type.",
+                self.name,
+                ", ".join(untyped),
+            )
 
     def begin(
         self,
@@ -122,6 +134,9 @@ class Feed:
         if not slot.itemcount:
             slot.start_exporting()
         assert slot.exporter
+        for name in self._json_columns:  # A table's cell holds them as JSON text.
+            if row.get(name) is not None:
+                row = row | {name: json.dumps(row[name], ensure_ascii=False)}
         slot.exporter.export_item(row)
         slot.itemcount += 1
 

@@ -1,4 +1,9 @@
-"""Parquet. Each column gets the type that holds all its values, and text if no other does."""
+"""Writes rows as Parquet.
+
+A column with a declared type has that type in every file, even when all its values are null, so
+that the files of many runs read as one table. Any other column, and one in which a user's pipeline
+has put values of another type, gets the type that holds all its values.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -16,26 +21,36 @@ _EXACT_IN_FLOAT, _INT64 = 1 << 53, 1 << 63
 
 _TIME = pa.timestamp("us", "UTC")
 _CHAIN = pa.list_(pa.struct([("status", pa.int64()), ("url", pa.string())]))
-_ARROW_TYPES = {"int": pa.int64(), "bool": pa.bool_(), "time": _TIME, "chain": _CHAIN}
-# Our columns have these types even with no value in them. All our others are text.
-_OWN_TYPES = {name: _ARROW_TYPES[own.type] for name, own in COLUMNS.items() if own.type != "text"}
+_VALUE_TYPES = {
+    **dict.fromkeys(("text", "string", "json"), pa.string()),
+    "int": pa.int64(),
+    "float": pa.float64(),
+    "bool": pa.bool_(),
+}
+# The types that a column can be declared with: ours, those of `[extract]`, and Arrow's own names
+# for the columns of a Parquet list.
+_DECLARED_TYPES = {
+    "time": _TIME,
+    "chain": _CHAIN,
+    **_VALUE_TYPES,
+    **{f"list of {name}": pa.list_(kind) for name, kind in _VALUE_TYPES.items()},
+    **{
+        str(kind): kind
+        for kind in (pa.int64(), pa.float64(), pa.date32(), pa.timestamp("us"), _TIME)
+    },
+}
 _SCALARS = {
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),
     frozenset({float}): pa.float64(),
     frozenset({int, float}): pa.float64(),
 }
-# The types that a list's own columns get back.
-_LIST_TYPES = {
-    str(kind): kind
-    for kind in (pa.int64(), pa.float64(), pa.bool_(), pa.date32(), pa.timestamp("us"), _TIME)
-}
 _NULLABLE_IN_PANDAS = {pa.int64(): "Int64", pa.bool_(): "boolean"}
 _to_json = ScrapyJSONEncoder(ensure_ascii=False).encode
 
 
 class _SeenValues:
-    """What the values of one column, or the parts of its lists, have been so far."""
+    """Records which Python types the values of a column, or the parts of its lists, have had."""
 
     def __init__(self) -> None:
         self.types: set[type] = set()
@@ -54,23 +69,24 @@ class _SeenValues:
 
 
 class _TypeFinder:
-    """Finds the type of one column. `listed_type` is the one that it had in the list."""
+    """Finds the type of one column, from its declared type and all its values."""
 
-    def __init__(self, name: str, listed_type: str | None) -> None:
-        self._own = _LIST_TYPES.get(listed_type) if listed_type else _OWN_TYPES.get(name)
+    def __init__(self, name: str, declared: str | None) -> None:
+        if declared is None and name in COLUMNS and COLUMNS[name].type != "text":
+            declared = COLUMNS[name].type
+        self._declared = _DECLARED_TYPES.get(declared or "")
         self._values, self._parts = _SeenValues(), _SeenValues()
-        self._fits_own = self._own is not None
 
     def add(self, values: list[Any]) -> None:
         self._values.add(values)
         if self._values.types == {list}:
             self._parts.add([part for value in values if value for part in value])
-        if self._fits_own:
-            self._fits_own = _fit(values, self._own)
+        if self._declared is not None and not _fit(values, self._declared):
+            self._declared = None
 
     def type(self) -> Any:
-        if self._fits_own:
-            return self._own
+        if self._declared is not None:
+            return self._declared
         if self._values.types == {list}:
             return pa.list_(self._parts.scalar_type())
         return self._values.scalar_type()
@@ -79,7 +95,7 @@ class _TypeFinder:
 def write_parquet(
     file: IO[bytes], columns: list[Column], rows: SpooledRows, types: Mapping[str, str]
 ) -> None:
-    pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own keeps what it has freed
+    pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own pool never returns memory.
     finders = {name: _TypeFinder(name, types.get(name)) for name, _ in columns}
     for chunk in rows.chunks():
         for name, finder in finders.items():
@@ -92,7 +108,7 @@ def write_parquet(
 
 
 def _pandas_metadata(fields: list[tuple[str, Any]]) -> str:
-    """Returns the metadata that keeps pandas from turning integers beside nulls into floats."""
+    """Returns the metadata that stops pandas from reading integers as floats beside a null."""
     columns = [
         {"name": title, "field_name": title, "pandas_type": str(kind), "numpy_type": nullable}
         for title, kind in fields
@@ -122,7 +138,7 @@ def _array(values: list[Any], kind: Any) -> Any:
         values = _as_texts(values)
     elif kind == pa.list_(pa.string()):
         values = [value and _as_texts(value) for value in values]
-    elif str in map(type, values):  # times, and the list's own columns
+    elif str in map(type, values):  # Times and the list's own columns arrive as text.
         return pa.array([None if text == "" else text for text in values], pa.string()).cast(kind)
     return pa.array(values, kind)
 
@@ -136,16 +152,33 @@ def _as_text(value: Any) -> str:
 
 
 def _fit(values: list[Any], kind: Any) -> bool:
-    """Returns True if the column's values fit its intended type; a pipeline may change them."""
+    """Returns True if this Arrow type holds all the values without changing any."""
     if kind == _CHAIN:
         return _are_chains(values)
-    if not all(value is None or type(value) is str for value in values):
-        return False
+    types = set(map(type, values)) - {type(None)}
+    if pa.types.is_list(kind):
+        return types <= {list} and _fit_as_they_are(
+            [part for value in values if value for part in value], kind.value_type
+        )
+    if types != {str} or kind == pa.string():
+        return _fit_as_they_are(values, kind)
     try:
         _array(values, kind)
     except pa.ArrowException:
         return False
     return True
+
+
+def _fit_as_they_are(values: list[Any], kind: Any) -> bool:
+    seen = _SeenValues()
+    seen.add(values)
+    if not seen.types:
+        return True
+    if kind == pa.string():
+        return seen.types == {str}
+    if kind == pa.float64():
+        seen.types.add(float)  # Whole numbers fit too, as far as a float is exact.
+    return bool(seen.scalar_type() == kind)
 
 
 def _are_chains(values: list[Any]) -> bool:

@@ -41,6 +41,9 @@ class StandardOutput:
     def store(self, file: IO[bytes]) -> None:
         """Nothing to do: `send` takes what was written."""
 
+    def write(self, data: bytes) -> None:
+        self._pending.write(data)
+
     def send(self) -> asyncio.Future[None]:
         data, self._pending.chunks = b"".join(self._pending.chunks), []
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()

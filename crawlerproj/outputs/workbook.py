@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import chain, islice
@@ -36,13 +36,15 @@ _SPECIAL = re.compile(r"[&<>\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
 
-def write_workbook(file: IO[bytes], columns: list[Column], rows: SpooledRows) -> None:
+def write_workbook(
+    file: IO[bytes], columns: list[Column], rows: SpooledRows, types: Mapping[str, str]
+) -> None:
     if len(columns) > _MOST_COLUMNS:
         raise ValueError(f"a sheet holds {_MOST_COLUMNS:,} columns, not {len(columns):,}")
     with scratch_folder(rows.folder) as folder:
         # A zip is not written front to back, as a pipe or a postprocessing plugin would need.
         path = folder / "rows.xlsx"
-        writer = _WorkbookWriter(path, columns, sample=next(rows.chunks(), []))
+        writer = _WorkbookWriter(path, columns, next(rows.chunks(), []), types)
         writer.write(chain.from_iterable(rows.chunks()))
         with path.open("rb") as written:
             shutil.copyfileobj(written, file)
@@ -69,14 +71,20 @@ class _Sheet(Worksheet):  # type: ignore[misc]
 
 
 class _WorkbookWriter:
-    def __init__(self, path: Path, columns: list[Column], sample: list[Row]) -> None:
+    def __init__(
+        self, path: Path, columns: list[Column], sample: list[Row], types: Mapping[str, str]
+    ) -> None:
         options = {"constant_memory": True, "use_zip64": True, "tmpdir": str(path.parent)}
         self._book: Any = Workbook(str(path), options)
         self._bold = self._book.add_format({"bold": True, "bottom": 1})._get_xf_index()
         self._time = self._book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})._get_xf_index()
         self._columns = columns
         self._widths = [_width(column, sample) for column in columns]
-        self._numeric = {name for name, _ in columns if _is_numbers_as_text(name, sample)}
+        self._numeric = {
+            name
+            for name, _ in columns
+            if types.get(name) not in ("text", "json") and _is_numbers_as_text(name, sample)
+        }
         self.cut_cells = 0
 
     def write(self, rows: Iterator[Row]) -> None:

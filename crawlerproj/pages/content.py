@@ -54,6 +54,7 @@ class Content:
     visible_text: str | None = None
     main_text: str | None = None
     columns: Row = field(default_factory=dict)  # of [extract]
+    misfits: dict[str, str] = field(default_factory=dict)  # by column: a value is not of its type
     shortfalls: list[str] = field(default_factory=list)  # sentences: what was left unread, and why
 
     @classmethod
@@ -100,7 +101,7 @@ def _parse(document: Document, wanted: Parts, budget: AbstractContextManager[Non
             if wanted.visible_text:
                 content.visible_text = visible_text(response)
             if wanted.extract:
-                content.columns = extract(document, wanted.extract)
+                content.columns, content.misfits = extract(document, wanted.extract)
             if wanted.main_text:
                 content.main_text = main_text(document)
     except OverBudget as over:

@@ -60,6 +60,9 @@ class Inspector:
         if arguments.fields:
             item |= fields_of(response, content, arguments.fields)
         item |= content.columns
+        if content.misfits:
+            item.result.misfits = content.misfits
+            item["detail"] = " ".join(filter(None, [item["detail"], *content.misfits.values()]))
         if fetch.wants_text and not not_modified:  # if it could not be read, `detail` says why
             item.result.visible_text = content.visible_text or ""
         checked = fields_of(response, content, self._checker.fields) if self._checker.fields else {}

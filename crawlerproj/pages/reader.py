@@ -153,7 +153,7 @@ class PageReader:
 
     def _is_quick(self, response: Response, wanted: Parts) -> bool:
         body = response.body
-        if wanted is _NOTHING or not body or _is_binary(response):
+        if wanted is _NOTHING or not body or is_binary(response):
             return True
         if (wanted.main_text and is_html(response)) or (wanted.extract and self._has_slow_query):
             return False
@@ -162,8 +162,8 @@ class PageReader:
         return len(body) <= _SMALL_BYTES and body.count(b"<") <= _SMALL_TAGS
 
 
-def _is_binary(response: Response) -> bool:
-    """No parser will look at it."""
+def is_binary(response: Response) -> bool:
+    """Returns True if no parser will look at the body."""
     kind = media_type(content_type(response))
     may_be_read = kind.endswith("+xml") or looks_like_json(response)
     return kind.startswith(_NOT_TEXT) and not may_be_read

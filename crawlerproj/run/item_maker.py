@@ -19,6 +19,7 @@ from crawlerproj.pages.inspector import Inspector
 from crawlerproj.pages.reader import PageReader
 from crawlerproj.run.probing import Prober
 from crawlerproj.saving.drafts import Drafts, SavePlan
+from crawlerproj.saving.rereading import headers_to_store
 from crawlerproj.transport.errors import Stopped
 from crawlerproj.transport.responses import STATUS_SUFFICES_KEY
 
@@ -69,6 +70,8 @@ class ItemMaker:
             item = UrlItem.of(fetch, internal_fault(error))
         if self._drafts:
             self._drafts.describe(item, fetch, response)
+            if item.result.draft:
+                item.result.saved_headers = headers_to_store(response)
         return item
 
     def _enable_rendering(self) -> None:

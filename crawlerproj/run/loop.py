@@ -39,6 +39,7 @@ class RunLoop:
     async def crawl(self) -> None:
         """Returns when there is nothing left to do, or the crawl is stopped."""
         run = self._run
+        await run.reuse.read_new_columns(run.shutdown, run.console)
         await self._read_ahead()
         self._begin()
         watch, progress = BottleneckWatch(run.console), ProgressWatch(run)

@@ -61,7 +61,7 @@ class Publisher:
         try:
             for feed in list(self.files):
                 with self._storing(feed):
-                    feed.declare_types(rows.input_types)
+                    feed.declare_types(rows.types)
                     feed.begin(rows.columns, ledger.state.appended, remember)
             for row in rows.all():
                 review.add(row)

@@ -10,6 +10,7 @@ from crawlerproj.columns import COLUMNS, field_named
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.follow.graph import Graph, needs_steps
 from crawlerproj.items import FetchResult, Row, UrlItem
+from crawlerproj.ledger import definitions
 from crawlerproj.ledger.history import expectations_of
 from crawlerproj.ledger.results import Results, Stage, StoredResult, result_of
 from crawlerproj.ledger.rows import Rows
@@ -161,6 +162,8 @@ class Recorder:
         notes = last[1] if last else {}
         if notes.get(_FINGERPRINT) != self._fingerprint:
             return None
+        if not definitions.has_current_columns(self._state, notes):
+            return None
         if self._graph and not fetch.target.external and "searched" not in notes:
             return None
         if "nofollow" in notes:  # its links were not stored, and this run may follow them
@@ -179,6 +182,8 @@ class Recorder:
         for name in self._kept_on_304:
             if not _is_renewed(name, item[name], stored.get(name)):
                 item[name] = stored.get(name)
+        if misfits := last[1].get("misfits"):
+            item["detail"] = " ".join(filter(None, [item["detail"], *misfits.values()]))
 
     def _notes(self, result: FetchResult, item: Row) -> Row:
         notes: Row = {}
@@ -190,7 +195,13 @@ class Recorder:
             notes["fragment"] = result.fragment
         if result.validators:
             notes[_FINGERPRINT], notes["validators"] = self._fingerprint, result.validators
-        if "validators" in notes and (before := result.untouched):
+        if self._state.current_definitions:
+            notes[definitions.NOTE] = self._state.current_definitions
+        if result.misfits:
+            notes["misfits"] = result.misfits
+        if result.saved_headers is not None:
+            notes["headers"] = result.saved_headers
+        if ("validators" in notes or "headers" in notes) and (before := result.untouched):
             changed = {n: before[n] for n in self._kept_on_304 if before[n] != item.get(n)}
             if changed:  # the pipelines will want it as the server gave it
                 notes["untouched"] = changed

@@ -31,7 +31,7 @@ from crawlerproj.run.caller_source import CallerSource
 from crawlerproj.run.list_source import ListSource
 from crawlerproj.run.publishing import Publisher
 from crawlerproj.run.recorder import Recorder
-from crawlerproj.run.reuse import ResultReuse
+from crawlerproj.run.reuse import ResultReuse, columns_that_need_a_fetch
 from crawlerproj.run.seeder import Seeder
 from crawlerproj.run.source import Source
 from crawlerproj.run.streaming import Streamer
@@ -155,9 +155,9 @@ def _columns(arguments: Arguments, compares: bool) -> list[str]:
 def _fingerprint(arguments: Arguments, settings: BaseSettings) -> str:
     """Results with another fingerprint lack something that this run's must have. It is stored."""
     links = arguments.reads_links, arguments.assets, arguments.anchors
-    extract = sorted((name, *extractor) for name, extractor in arguments.extract.items())
+    fields, extract = columns_that_need_a_fetch(arguments)
     max_size = settings["DOWNLOAD_MAXSIZE"]
-    fingerprint = repr((sorted(arguments.fields), extract, arguments.render, links, max_size))
+    fingerprint = repr((fields, extract, arguments.render, links, max_size))
     if arguments.checks != DEFAULT_CHECKS:  # a run from before there were checks resumes too
         fingerprint += f" checks={sorted(arguments.checks)}"
     if "cert_expiry" in arguments.checks:

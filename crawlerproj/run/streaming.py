@@ -1,6 +1,7 @@
 """Rows to standard output as they finish. A slow reader holds the crawl back."""
 
 import asyncio
+import json
 from collections.abc import Callable, Iterable
 from itertools import islice
 
@@ -30,6 +31,7 @@ class Streamer:
         self._stream_queue, self._bound = stream_queue, bound
         self._writing: asyncio.Future[None] | None = None
         self._has_begun = False
+        self._told_names: dict[str, str] = {}
         self.sent = 0  # rows
         self.error: RunError | None = None
 
@@ -75,13 +77,23 @@ class Streamer:
     def _send(self, rows: Iterable[Row], is_last: bool = False) -> asyncio.Future[None]:
         if not self._has_begun:
             self._has_begun = True
+            self._feed.declare_types(self._rows().types)
             self._feed.begin(self._rows().columns)
+        names = self._rows().input_names if self._feed.is_for_caller else {}
         for row in rows:
+            if names:
+                self._tell_caller(row["line"], names)
             self._feed.write(row)
             self.sent += 1
         if is_last:
             self._feed.end()
         return self._output.send()
+
+    def _tell_caller(self, line: int | None, names: dict[str, str]) -> None:
+        """Tells a Python call which item the next row is for. See model/caller.py."""
+        news = None if names is self._told_names or names == self._told_names else names
+        self._told_names = names
+        self._output.write(json.dumps([line, news]).encode() + b"\n")
 
     async def _wait(self) -> None:
         if self._writing:

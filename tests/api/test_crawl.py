@@ -8,7 +8,8 @@ import sys
 import threading
 import time
 from collections import namedtuple
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal
 
 import psutil
 import pytest
@@ -48,9 +49,25 @@ def test_every_item_gets_one_row_and_failures_raise_nothing(serve, tmp_path):
     )
     assert [row["line"] for row in rows] == list(range(1, 10))
     assert [row["error"] for row in rows] == [*["invalid_url"] * 5, None, None, "invalid_url", None]
-    assert (rows[6]["id"], rows[6]["ip"], rows[6]["heard"]) == ("7", web.address(), True)
+    assert (rows[6]["id"], rows[6]["ip"], rows[6]["heard"]) == (7, web.address(), True)
     assert len(read_rows(tmp_path / "out.csv")) == 9 and not crawlers()
-    assert rows[8]["id"] == "9"
+    assert rows[8]["id"] == 9
+
+
+@pytest.mark.parametrize("in_memory", [100, 1])
+def test_values_come_back_as_they_went_in_beside_extracted_ones(serve, monkeypatch, in_memory):
+    monkeypatch.setattr("crawlerproj.api.process._ITEMS_IN_MEMORY", in_memory)
+    web = serve()
+    given = {"id": 7, "price": Decimal("1.50"), "day": date(2026, 1, 2), "none": None, "no": ""}
+    given |= {"tags": {(1, 2): {b"x"}}, "login": "http://ann:secret@a.test/"}
+    lock = threading.Lock()  # It cannot be pickled.
+    items = [{"url": web.url(), **given}, {"url": "a b", "status": lock, "id": "007"}, {"url": 1}]
+    extract = {"words": {"xpath": "count(//p)", "type": "float"}, "price": "title::text"}
+    rows = sorted(crawlerproj.crawl(items, extract=extract), key=lambda row: row["line"])
+    given["input_price"] = given.pop("price")
+    assert repr({name: rows[0][name] for name in given}) == repr(given)
+    assert repr((rows[0]["words"], rows[0]["price"])) == "(1.0, 'Page')"
+    assert (rows[1]["input_status"], rows[1]["id"], rows[1]["day"]) == (lock, "007", None)
 
 
 def test_an_endless_generator_is_held_back_and_leaving_stops_the_crawl(serve):
@@ -150,12 +167,10 @@ def test_a_killed_caller_leaves_nothing_running(serve):
     wait_until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_the_import_is_light_and_keeps_the_old_paths():
+def test_the_import_is_light():
     program = (
         "import sys, crawlerproj; assert not {'scrapy', 'asyncio'} & set(sys.modules);"
-        "crawlerproj.crawl; assert 'scrapy' not in sys.modules;"
-        "from scrapy.utils.misc import load_object;"
-        "load_object('crawlerproj.logs.QuietLogFormatter')"
+        "crawlerproj.crawl; assert 'scrapy' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 

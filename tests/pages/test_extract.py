@@ -1,5 +1,10 @@
 """The columns of [extract]. None of this needs a browser."""
 
+import json
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from crawlerproj.config.extract import parse_extract
@@ -56,6 +61,61 @@ def test_values_from_json(query, expected):
     assert value(query, JSON, "application/json") == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "given", "expected"),
+    [
+        ("int", [7, 7.0, " -007 ", "1e3", str(2**63 - 1)], [7, 7, -7, 1000, 2**63 - 1]),
+        ("int", [1.5, "1,234", "1_0", "12 kg", True, 2**63, "1e999", "", [1]], None),
+        ("float", [2, "2.50", ".5", "-1e-2"], [2.0, 2.5, 0.5, -0.01]),
+        ("float", ["2,5", "$2", "nan", "1e999", 10**400, False, {}], None),
+        ("bool", [True, 0, "False", "yes"], [True, False, False, True]),
+        ("bool", [2, "in stock", []], None),
+        ("text", ["007", 7, True, {"a": "é"}], ["007", "7", "true", '{"a": "é"}']),
+    ],
+)
+def test_a_value_takes_the_declared_type_or_is_null_with_a_reason(kind, given, expected):
+    table = {"n": {"jmespath": "@", "all": True, "type": kind}}
+    found = content(json.dumps(given), "application/json", extract=parse_extract(table, ""))
+    assert repr(found.columns["n"]) == repr(expected or [None] * len(given))
+    assert (f"of n does not fit the type {kind}" in str(found.misfits)) == (expected is None)
+
+
+def test_json_is_kept_whole_and_is_read_from_markup():
+    assert value({"jmespath": "sizes[].cm", "type": "json"}, JSON, "text/plain") == [20, 25.5]
+    script = {"css": "script::text", "type": "json"}
+    assert value(script, f"<p><script>{JSON}</script>")["maker"] == {"id": 7}
+    assert value(script, "<p><script>go()</script>") is None
+
+
+async def test_typed_columns_are_the_same_in_every_nights_file(serve, crawl, job, tmp_path):
+    answers = ['{"v": 2}', '{"v": 2.5}', '{"v": [{"a": 1}]}', '{"v": "12"}']
+    web = serve(lambda seen: page(answers[seen.attempt - 1]))
+    kinds = ("text", "int", "float", "bool", "json")
+    columns = job(
+        *(f'as_{kind} = {{ jmespath = "v", type = "{kind}" }}' for kind in kinds),
+        'ints = { jmespath = "v", type = "int", all = true }',
+        'sizes = { css = "li::text", all = true }',
+        'count = { xpath = "count(//li)" }',
+        'half = { xpath = "count(//li) div 2" }',
+        'has = { xpath = "boolean(//li)" }',
+    )
+    (folder := tmp_path / "nights").mkdir()
+    for night, url in enumerate(["no url", *[web.url()] * 3]):
+        await crawl([url], job=columns, out=None, FEEDS={str(folder / f"{night}.parquet"): {}})
+    first, *others = (pq.read_schema(path) for path in folder.iterdir())
+    assert all(first.equals(other, check_metadata=True) for other in others)
+    text, whole, real, flag = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+    lists = pa.list_(whole), pa.list_(text)
+    assert first.types[-10:] == [text, whole, real, flag, text, *lists, whole, real, flag]
+    table = pq.read_table(folder).to_pydict()
+    assert (table["as_int"], table["as_float"]) == ([None, 2, None, None], [None, 2.0, 2.5, None])
+    assert table["as_json"] == [None, "2", "2.5", '[{"a": 1}]']
+    assert table["outcome"][2] == "ok" and "2.5 of as_int does not fit" in table["detail"][2]
+    run = await crawl([web.url()], job=columns, out="out.xlsx")
+    cells = dict(zip(*openpyxl.load_workbook(run.out).active.values, strict=True))
+    assert (cells["as_text"], cells["as_int"], cells["as_json"]) == ("12", 12, '"12"')
+
+
 @pytest.mark.parametrize("kind", ["application/ld+json", "text/plain", "text/html"])
 def test_json_is_read_whatever_its_label(kind):
     assert value({"jmespath": "name"}, JSON, kind) == "Kettle"
@@ -109,6 +169,7 @@ def test_a_broken_body_gives_empty_values(body, kind):
         {"css": "h1", "xpath": "//h1"},
         {"css": "h1", "all": "yes"},
         {"cs": "h1"},
+        {"css": "h1", "type": "number"},
         7,
     ],
 )
