@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
@@ -35,6 +36,7 @@ _BARE_HOST = re.compile(
 )
 _PARTS = re.compile(r"(https?://)(?:([^/@]*)@)?(\[[^\]]*\]|[^/:]*)(:\d+)?([^#]*)")
 _BULLET = re.compile(r"(?:[-*+•◦▪–]|\d{1,6}[.)])\s+(?=[<\[]|https?://|www\.)", re.IGNORECASE)
+_DISAVOWED = re.compile(r"domain: *(?=\S*\.)", re.IGNORECASE)
 _MARKDOWN_LINK = re.compile(r'\[[^\]]*\]\((https?://\S+)(?: "[^"]*")?\)', re.IGNORECASE)
 _REMARK = re.compile(r"\s#|\t")
 # After a "?", a comma may join the values of a parameter.
@@ -94,6 +96,14 @@ def parse_line(text: str) -> Address | Fault:
     return Fault("invalid_url", "This is not a URL." if text else "The URL is missing.")
 
 
+def has_mistyped_scheme(link: str) -> bool:
+    """Returns True for a link such as `htps://a.test`, unlike `ftp:`, `mailto:` or an app's."""
+    scheme, colon, _ = link[:40].strip().lower().partition(":")
+    if not (colon and scheme.isalpha()) or scheme in ("http", "https", "tftp"):
+        return False
+    return bool(get_close_matches(scheme, ("http", "https"), cutoff=0.75))
+
+
 def is_path(text: str) -> bool:
     """Whether a text can only be a relative URL, as `/a`, `../a` and `a.html` can."""
     return bool(_PATH.match(text) or _FILE_NAME.match(text))
@@ -119,9 +129,9 @@ def resolve_or_keep(base: str, reference: str) -> str:
 
 
 def _undecorated(text: str) -> str:
-    """Without the bullet, quotes, Markdown or remark that came with it from a document."""
-    if bullet := _BULLET.match(text):
-        text = text[bullet.end() :]
+    """Returns the text without a bullet, quotes, Markdown, remark or a disavow file's `domain:`."""
+    if prefix := _BULLET.match(text) or _DISAVOWED.match(text):
+        text = text[prefix.end() :]
     # Browsers would drop a tab, and so glue the next column to the path.
     if ("#" in text or "\t" in text) and (remark := _REMARK.search(text)):
         is_url_next = remark[0] == "\t" and _HTTP.match(text[remark.end() :].lstrip())

@@ -1,4 +1,4 @@
-"""The files that an element makes a browser load, at once or lazily."""
+"""Finds the files that a page needs or offers, in its elements and in its CSS."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,9 +16,17 @@ _SOURCES = {
     "use": ("href", "xlink:href"),
     **dict.fromkeys(("body", "table", "td", "th"), ("background",)),
 }
-_ASSET_RELATIONS = frozenset(
-    {"stylesheet", "icon", "apple-touch-icon", "mask-icon", "manifest", "preload", "modulepreload"}
+_ASSET_RELATIONS = {
+    *("stylesheet", "manifest", "preload", "modulepreload", "icon", "mask-icon", "image_src"),
+    *("apple-touch-icon", "apple-touch-icon-precomposed", "apple-touch-startup-image"),
+}
+# The names of meta tags whose content is shown when a link to the page is shared or pinned.
+_SHARED_IMAGE = re.compile(
+    r"og:image(?::(?:secure_)?url)?|twitter:image\d?(?::src)?|image|thumbnail(?:url)?"
+    r"|msapplication-(?:tileimage|\w+logo)"
 )
+_SHARED_PLAYER = re.compile(r"og:(?:video|audio)(?::(?:secure_)?url)?|twitter:player(?::stream)?")
+_FEED_TYPES = re.compile(r"application/(?:(?:rss|atom|rdf)\+xml|feed\+json)")
 _SRCSET = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:,+|[^,]*)")
 
 _LAZY = re.compile(
@@ -36,14 +44,16 @@ _OBSOLETE = ("behavior", "-ms-behavior", "-moz-binding")
 
 
 def is_code(attributes: Mapping[str, str]) -> bool:
-    """Whether a browser runs a script element that has these attributes."""
+    """Returns True if a browser runs a script element that has these attributes."""
     kind = attributes.get("type", "").strip().lower()
     # Cloudflare's Rocket Loader puts a token before the type, and runs the script itself.
     return kind in ("", "module") or "javascript" in kind or "ecmascript" in kind
 
 
 def assets_of(tag: str, attributes: Mapping[str, str]) -> list[str]:
-    """As written."""
+    """Returns the images, scripts, styles and media that an element names, as written."""
+    if tag == "meta":
+        return _shared(attributes, _SHARED_IMAGE)
     sources, found = _sources(tag, attributes), []
     for name, value in attributes.items():
         if name in sources:
@@ -53,6 +63,23 @@ def assets_of(tag: str, attributes: Mapping[str, str]) -> list[str]:
         elif name.startswith("data-") and _LAZY.fullmatch(name):
             found += _lazy_addresses(tag, name, value)
     return found
+
+
+def companion_of(tag: str, attributes: Mapping[str, str]) -> str | None:
+    """Returns the translation, feed or player that an element names. It may well be a web page."""
+    if tag == "meta":
+        return next(iter(_shared(attributes, _SHARED_PLAYER)), None)
+    if tag != "link" or "alternate" not in attributes.get("rel", "").lower().split():
+        return None
+    is_feed = _FEED_TYPES.match(attributes.get("type", "").strip().lower())
+    return attributes.get("href", "").strip() if is_feed or "hreflang" in attributes else None
+
+
+def _shared(attributes: Mapping[str, str], names: re.Pattern[str]) -> list[str]:
+    """Returns the content of a meta tag that has one of these names, if it is an address."""
+    given = (attributes.get(key, "").strip().lower() for key in ("property", "name", "itemprop"))
+    content = attributes.get("content", "").strip()
+    return [content] if any(map(names.fullmatch, given)) and _AN_ADDRESS.fullmatch(content) else []
 
 
 def _sources(tag: str, attributes: Mapping[str, str]) -> tuple[str, ...]:
@@ -77,7 +104,7 @@ def _lazy_addresses(tag: str, name: str, value: str) -> Iterator[str]:
 
 
 def files_in_styles(css: str) -> list[str]:
-    """As written, in order. It takes a stylesheet or the declarations of a `style` attribute."""
+    """Returns the files that a stylesheet or a `style` attribute names, as written and in order."""
     if not _MAY_NAME_A_FILE.search(css):
         return []
     from tinycss2 import parse_component_value_list

@@ -1,4 +1,4 @@
-"""What a page asks of robots, by meta tag or by X-Robots-Tag."""
+"""Reads what a page asks of robots, by meta tag or by X-Robots-Tag."""
 
 import re
 
@@ -9,17 +9,25 @@ _NAME_AND_VALUE = re.compile(r"max-[a-z-]+\s*:\s*[\w-]*")
 _AGENT = re.compile(r"\s*([a-z][\w-]*)\s*:")
 
 
-def directives(text: str) -> set[str]:
-    """The `none` of `max-image-preview: none` is not one."""
-    return set(re.split(r"[\s,;]+", _NAME_AND_VALUE.sub("", text.lower())))
+def directives(text: str, agent: str = "robots") -> set[str]:
+    """Returns the directives in `text` that count for us, given the robot that they are for.
+
+    Those for all robots count. Of Google's only `noindex` does, because that is what people who
+    check for it want to know. The `none` of `max-image-preview: none` is no directive.
+    """
+    found = set(re.split(r"[\s,;]+", _NAME_AND_VALUE.sub("", text.lower())))
+    if agent == "googlebot" and found & {"noindex", "none"}:
+        return {"noindex"}
+    return found if agent == "robots" else set()
 
 
 def header_directives(response: Response) -> set[str]:
-    """Those for every robot. All that follows `googlebot:` in a header is for that one alone."""
+    """Returns those of X-Robots-Tag. In one header, all that follows `somebot:` is for that one."""
     found: set[str] = set()
     for value in dict.get(response.headers, b"X-Robots-Tag") or ():
+        agent = "robots"
         for part in value.decode("latin-1").lower().split(","):
-            if (agent := _AGENT.match(part)) and agent[1] not in _WITH_A_VALUE:
-                break
-            found |= directives(part)
+            if (named := _AGENT.match(part)) and named[1] not in _WITH_A_VALUE:
+                agent, part = named[1], part[named.end() :]
+            found |= directives(part, agent)
     return found

@@ -14,10 +14,10 @@ from crawlerproj.model.fetch import ORIGINAL_ENCODING
 from crawlerproj.model.masking import mask_in_prose
 from crawlerproj.model.urls import mask_password, resolve
 from crawlerproj.pages.content import Content
+from crawlerproj.pages.directives import header_directives
 from crawlerproj.pages.text import header, one_line, text_of
 
 _CANONICAL = re.compile(r"""<([^<>]*)>[^,<]*\brel\s*=\s*"?canonical""", re.IGNORECASE)
-_NOINDEX = re.compile(r"(?<![\w-])(?<!preview:)(?<!preview: )(noindex|none)\b", re.IGNORECASE)
 
 
 def fields_of(response: Response, content: Content, names: Sequence[str]) -> Row:
@@ -62,8 +62,8 @@ class _Page:
             return mask_password(one_line(reference, 2000))
 
     def noindex(self) -> bool:
-        in_page = bool(self.content.robots & {"noindex", "none"})
-        return in_page or bool(_NOINDEX.search(header(self.response, b"X-Robots-Tag") or ""))
+        asked = self.content.robots | header_directives(self.response)
+        return "noindex" in asked or "none" in asked
 
     def body(self) -> str | None:
         return text_of(self.response) if isinstance(self.response, TextResponse) else None

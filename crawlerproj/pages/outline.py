@@ -1,11 +1,11 @@
-"""One pass over a page's tags, with no tree built: references, anchors and metadata."""
+"""Reads a page's references, anchors and metadata in one pass over its tags, with no tree."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 from lxml import etree
 
-from crawlerproj.pages.assets import assets_of, files_in_styles, is_code
+from crawlerproj.pages.assets import assets_of, companion_of, files_in_styles, is_code
 from crawlerproj.pages.directives import directives
 from crawlerproj.pages.refresh import parse_refresh
 
@@ -44,7 +44,7 @@ class Outline:
 
     @property
     def is_shell(self) -> bool:
-        """It runs scripts, and shows next to nothing without them."""
+        """True if the page runs scripts, and shows next to nothing without them."""
         return self._has_scripts and self._visible < _SHELL_TEXT
 
     def read_page(self, source: str) -> None:
@@ -132,13 +132,13 @@ class Outline:
         if self._wants_assets:
             for href in assets_of(tag, attributes):
                 self._refer(href, True, attributes.get("alt"))
+            if href := companion_of(tag, attributes):
+                self._refer(href, True, attributes.get("hreflang") or attributes.get("title"))
 
     def _note_meta(self, attributes: Mapping[str, str]) -> None:
         name, content = attributes.get("name", "").strip().lower(), attributes.get("content", "")
-        if name == "robots":
-            self.robots |= directives(content)
-        elif name == "googlebot" and directives(content) & {"noindex", "none"}:
-            self.robots.add("noindex")  # its nofollow is not meant for us
+        if name in ("robots", "googlebot"):
+            self.robots |= directives(content, name)
         elif name == "description" and self.description is None:
             self.description = content
         elif attributes.get("http-equiv", "").lower() == "refresh":

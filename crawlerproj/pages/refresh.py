@@ -1,47 +1,29 @@
-"""A page's refresh, by header or tag, read as the HTML standard says.
-
-Every page comes here, so no parser is run for it.
-"""
+"""Reads a page's refresh, from its header or its tags, as browsers do."""
 
 import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from html import unescape
-from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ada_url import join_url
+from lxml import etree
 from scrapy.http import Response
-from w3lib.encoding import to_unicode
 
 from crawlerproj.model.urls import MAX_LINE
-from crawlerproj.pages.text import ascii_compatible, encoding_of, is_html
+from crawlerproj.pages.text import ascii_compatible, is_html, text_of
 
 _START = 32 * 1024  # bytes that are always searched
 _LONGEST_HEAD = 512 * 1024
 _MOST_TAGS = 5000
-# It begins at the "-" of "http-equiv", which has no case, so the search can skip ahead.
+_FED_AT_ONCE = 2048
+_INERT_TAGS = ("noscript", "template")
+# Every page is searched for this, and only those that have it are parsed. It begins at the "-" of
+# "http-equiv", which has no case, so the search can skip ahead.
 _DECLARED = re.compile(rb"""-(?i:equiv\s*+=\s*+["']?refresh)""")
-_ATTRIBUTES = rb"""(?:[^>=]++|=\s*+(?:"[^"]*+"?|'[^']*+'?)?)*+"""
-# Each alternative runs to the end of the input if it must, which keeps the search linear.
-_TOKEN = re.compile(
-    rb"""<(?:
-        !--(?:-?>|.*?(?:--!?>|\Z))
-      | (?P<inert>script|style|textarea|title|noscript|noframes|noembed|iframe|xmp|template)
-        (?=[\s>]).*?(?:</(?P=inert)|\Z)
-      | meta(?=[\s/])(?P<meta>%b)
-      | base(?=[\s/])(?P<base>%b)
-      | [a-z]%b
-    )"""
-    % (_ATTRIBUTES, _ATTRIBUTES, _ATTRIBUTES),
-    re.IGNORECASE | re.DOTALL | re.VERBOSE,
-)
-_ATTRIBUTE = re.compile(rb"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
 _CONTENT = re.compile(
     r"\s*+(?=[\d.])(?P<delay>\d*+)[\d.]*+(?:\Z|(?=[\s;,])\s*+[;,]?\s*+(?:url\s*+=\s*+)?(?P<url>.*))",
     re.IGNORECASE | re.DOTALL | re.ASCII,
 )
-# In an attribute, "&copy=1" is a parameter and no character.
-_REFERENCE = re.compile(r"&(?:#[0-9]{1,8};?|#x[0-9a-f]{1,8};?|[a-z0-9]{2,32};)", re.IGNORECASE)
 
 
 class Refresh(NamedTuple):
@@ -50,49 +32,22 @@ class Refresh(NamedTuple):
 
 
 def refresh_of(response: Response) -> Refresh | None:
-    """The first valid one, as browsers heed no other. They heed none on a download."""
-    if values := dict.get(response.headers, b"Refresh"):
-        disposition = response.headers.get(b"Content-Disposition") or b""
-        if disposition.lower().startswith(b"attachment"):
-            return None
-        if found := _parse(values[0].decode(errors="replace"), response.url, response.url):
-            return found
-    return _in_tags(response) if is_html(response) else None
+    """Returns the page's first valid refresh, or None.
 
-
-def _in_tags(response: Response) -> Refresh | None:
-    body = ascii_compatible(response)
-    end = _START
-    if len(body) > _START and body.find(b"</head", 0, _START) < 0:
-        end = body.find(b"</head", _START - 6, _LONGEST_HEAD) + 1 or _LONGEST_HEAD
-    if not _DECLARED.search(body, 0, end):
-        return None
-    encoding = encoding_of(response, end) if body is response.body else "utf-8"
-    base = None
-    for token in islice(_TOKEN.finditer(body, 0, end + MAX_LINE), _MOST_TAGS):
-        if token.lastgroup not in ("meta", "base"):
+    If that one only reloads the page, a later one that is due as soon or sooner takes its place.
+    """
+    reload = None
+    for refresh in _refreshes(response):
+        if reload and refresh.delay > reload.delay:
             continue
-        attributes = _attributes(token[token.lastgroup], encoding)
-        if token.lastgroup == "base" and base is None and b"href" in attributes:
-            with suppress(ValueError):
-                base = join_url(response.url, attributes[b"href"])
-        elif token.lastgroup == "meta" and attributes.get(b"http-equiv", "").lower() == "refresh":
-            content = attributes.get(b"content", "")
-            if found := _parse(content, response.url, base or response.url):
-                return found
-    return None
-
-
-def _attributes(source: bytes, encoding: str) -> dict[bytes, str]:
-    found: dict[bytes, str] = {}
-    for name, *spellings in _ATTRIBUTE.findall(source):
-        value = to_unicode(b"".join(spellings), encoding)
-        found.setdefault(name.lower(), _REFERENCE.sub(lambda match: unescape(match[0]), value))
-    return found
+        if refresh.url.partition("#")[0] != response.url:
+            return refresh
+        reload = refresh
+    return reload
 
 
 def parse_refresh(content: str) -> Refresh | None:
-    """With its URL as written, which is empty for a reload."""
+    """Returns the refresh with its URL as written, which is empty for a reload."""
     parts = _CONTENT.match(content) if len(content) <= MAX_LINE else None
     if not parts:
         return None
@@ -102,8 +57,65 @@ def parse_refresh(content: str) -> Refresh | None:
     return Refresh(float(parts["delay"] or 0), reference.strip())
 
 
-def _parse(content: str, own_url: str, base: str) -> Refresh | None:
+def _refreshes(response: Response) -> Iterator[Refresh]:
+    """Yields the header's refresh and then those of the tags. A download has none."""
+    if values := dict.get(response.headers, b"Refresh"):
+        disposition = response.headers.get(b"Content-Disposition") or b""
+        if disposition.lower().startswith(b"attachment"):
+            return
+        if found := _resolved(values[0].decode(errors="replace"), response.url, response.url):
+            yield found
+    if not is_html(response):
+        return
+    body, end = ascii_compatible(response), _START
+    if len(body) > _START and body.find(b"</head", 0, _START) < 0:
+        end = body.find(b"</head", _START - 6, _LONGEST_HEAD) + 1 or _LONGEST_HEAD
+    if _DECLARED.search(body, 0, end):
+        source = text_of(response, end + MAX_LINE).encode() if body is response.body else body
+        yield from _RefreshTags(response.url).read(source[: end + MAX_LINE].replace(b"\0", b""))
+
+
+def _resolved(content: str, own_url: str, base: str) -> Refresh | None:
     if found := parse_refresh(content):
         with suppress(ValueError):
             return found._replace(url=join_url(base, found.url) if found.url else own_url)
     return None
+
+
+class _RefreshTags:
+    """An lxml parser target that collects the refreshes in a page's tags."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._base: str | None = None
+        self._found: list[Refresh] = []
+        self._tags = self._inert_depth = 0
+
+    def read(self, source: bytes) -> Iterator[Refresh]:
+        parser = etree.HTMLParser(target=cast(Any, self), encoding="utf-8")
+        for start in range(0, len(source), _FED_AT_ONCE):
+            parser.feed(source[start : start + _FED_AT_ONCE])
+            yield from self._found
+            self._found.clear()
+            if self._tags > _MOST_TAGS:
+                return
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        self._tags += 1
+        if tag in _INERT_TAGS:
+            self._inert_depth += 1
+        elif self._inert_depth:
+            return
+        elif tag == "base" and self._base is None and "href" in attributes:
+            with suppress(ValueError):
+                self._base = join_url(self._url, attributes["href"])
+        elif tag == "meta" and attributes.get("http-equiv", "").lower() == "refresh":
+            content = attributes.get("content", "")
+            if found := _resolved(content, self._url, self._base or self._url):
+                self._found.append(found)
+
+    def end(self, tag: str) -> None:
+        self._inert_depth -= tag in _INERT_TAGS
+
+    def close(self) -> None:
+        pass

@@ -1,4 +1,4 @@
-"""A page's title. Every HTML response comes here, so no parser is run for it."""
+"""Finds a page's title. This is done for every page, and a parser would cost too much."""
 
 import re
 from html import unescape

@@ -1,4 +1,4 @@
-"""The validators to send next time. There are none where a 304 could leave the row stale."""
+"""Chooses the ETag and date to send next time: none, where a 304 could leave the row stale."""
 
 from scrapy.http import Response
 

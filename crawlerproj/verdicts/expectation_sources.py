@@ -138,6 +138,8 @@ def _find(name: str, given: str | None, columns: Sequence[str]) -> _ColumnOrValu
         return _ColumnOrValue(columns.index(given))
     places = {column_role(title): place for place, title in enumerate(columns)}
     place = places.get(column_role(given or name))
+    if place is None and name != "expect_text":
+        place = places.get(f"column_{given}")  # A column with no title goes by its number.
     if place is None and given and not _KINDS[name].fits(given) and not _near(given, columns):
         place = places.get(name)  # a job file may serve lists with either kind of header
     if place is not None:

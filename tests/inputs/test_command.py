@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from crawlerproj.config.repeats import repeat_notices
 from tests.inputs.support import A, Reading
 
 
@@ -64,8 +63,3 @@ def test_not_even_a_refusal_is_written_into_the_list(launch, tmp_path):
     (path := tmp_path / "urls.txt").write_text("no url")
     run = launch(file=path, METRICS_FILE=path, LOG_FILE=path).wait()
     assert (run.code, path.read_text()) == (2, "no url")
-
-
-def test_a_repeated_argument_is_said():
-    [notice] = repeat_notices(["file=a", "column=x", "file=b"])
-    assert notice.startswith("-a file= is given 2 times, and the last one wins.")

@@ -29,6 +29,9 @@ def read(body, **headers):
         (tag("-1;/x"), None),
         (tag("0x;/x"), None),
         (tag("soon") + tag("1;/first") + tag("0;/second"), (1, "/first")),
+        (tag("300") + tag("0;/x"), (0, "/x")),
+        (tag("0;url=p#top") + tag("0;/x"), (0, "/x")),
+        (tag("1") + tag("3;/x"), (1, "/d/p")),
         ("<META CONTENT=0;URL=/x HTTP-EQUIV = ReFresh>", (0, "/x")),
         ("<base href=/b/>" + tag("0;x"), (0, "/b/x")),
         (tag("0;x") + "<base href=/b/>", (0, "/d/x")),
@@ -48,6 +51,10 @@ def test_a_tag_is_read_as_browsers_read_it(body, refresh):
 
 def test_the_header_goes_before_the_tag():
     assert read(tag("0;/tag"), Refresh="1;url=/header") == (1, "/header")
+
+
+def test_a_reload_in_the_header_does_not_hide_the_tag():
+    assert read(tag("0;/tag"), Refresh="600") == (0, "/tag")
 
 
 def test_only_pages_have_tags_and_downloads_have_no_refresh():
