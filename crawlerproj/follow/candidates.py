@@ -1,4 +1,4 @@
-"""How URLs that were found get their line and their fetch."""
+"""The interface through which the follower and the sitemap reader hand URLs to the seeder."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -17,7 +17,7 @@ class Candidate(NamedTuple):
     target: Address | Fault
     from_public: bool = False
     external: bool = False
-    item: Row | None = None  # more columns for a faulty one
+    item: Row | None = None  # More columns for the row, when `target` is a fault.
 
 
 class CandidateSink(Protocol):
@@ -26,7 +26,7 @@ class CandidateSink(Protocol):
     def candidate(self, entry: Entry, found_on: str | None = None) -> Candidate: ...
 
     def admit(self, candidates: Sequence[Candidate]) -> None:
-        """Gives each its line, and queues those that have no result yet."""
+        """Adds a line for each candidate, and queues those that have no result yet."""
 
     def admit_seeds(self, candidates: list[Candidate]) -> None:
         """As `admit`, for URLs that count as listed: they are sharded, and set the scope."""

@@ -1,4 +1,4 @@
-"""Sentences for the summary on where a crawl could not go further, each with the way out."""
+"""Sentences for the summary on where a crawl could not go further, and what to do about it."""
 
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.store import Ledger
@@ -37,7 +37,7 @@ def has_only_seeds(ledger: Ledger) -> bool:
 
 
 def _pages(ledger: Ledger, condition: str) -> str | None:
-    """Names the one that is nearest to a seed."""
+    """Returns a phrase that counts the matching pages and names the one nearest to a seed."""
     query = _PAGES.format(condition)
     count, _, key = ledger.db.execute(query, (ledger.state.run_start,)).fetchone()
     if not count:

@@ -1,9 +1,11 @@
 """Follows the links of settled pages, outward from the seeds.
 
-It works from the ledger alone, so a page that answered 304, or was fetched before a resume, leads
-on just as a fresh one does.
+It works from the ledger alone, so the links of a page that answered 304, or was fetched before a
+resume, are followed just as those of a fresh one are.
 """
 
+from collections import Counter
+from dataclasses import dataclass
 from functools import lru_cache
 
 from scrapy.settings import BaseSettings
@@ -11,15 +13,45 @@ from scrapy.settings import BaseSettings
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.follow.candidates import Candidate, CandidateSink
 from crawlerproj.follow.graph import Graph, LinkTarget, Page
-from crawlerproj.follow.scope import TrapLimits, covering_scopes, seed_scope, site_of
-from crawlerproj.follow.seeds import ANY_SITE
+from crawlerproj.follow.scope import (
+    ANY_SITE,
+    MAX_SEGMENTS,
+    covering_scopes,
+    path_of,
+    seed_scope,
+    site_of,
+)
 from crawlerproj.ledger.keys import is_url, url_in
 from crawlerproj.ledger.lines import Line
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.urls import Address, split
 
+MAX_REPEATS = 4
+
 _AT_ONCE = 500  # links, so that a page with very many does not hold the event loop
 _MALFORMED = Fault("invalid_url", "The link is malformed.")
+
+
+@dataclass(frozen=True, slots=True)
+class TrapLimits:
+    """The limits that keep a crawl out of endless sites. Zero turns one off."""
+
+    depth: int
+    queries: int
+    length: int
+
+    def reached_by(self, address: Address, depth: int) -> str | None:
+        """Returns the name of the limit that a link is over, if any. It counts no queries."""
+        if self.depth and depth > self.depth:
+            return "TRAP_MAX_DEPTH"
+        if self.length and len(address.url) > self.length:
+            return "URLLENGTH_LIMIT"
+        segments = path_of(address).split("/")[1:]
+        if len(segments) > MAX_SEGMENTS:
+            return "path depth"
+        if len(segments) > MAX_REPEATS and max(Counter(segments).values()) > MAX_REPEATS:
+            return "repeated path segments"
+        return None
 
 
 class Follower:
@@ -30,18 +62,18 @@ class Follower:
     ) -> None:
         self._graph, self._seeder, self._arguments = graph, seeder, arguments
         self._seeds = graph.seeds
-        self._most_depth = settings["DEPTH_LIMIT"]
+        self._max_depth = settings["DEPTH_LIMIT"]
         self._traps = TrapLimits(
-            0 if self._most_depth else settings["TRAP_MAX_DEPTH"],
+            0 if self._max_depth else settings["TRAP_MAX_DEPTH"],
             settings["TRAP_MAX_QUERIES"],
             settings["URLLENGTH_LIMIT"],
         )
         self._has_scope = lru_cache(maxsize=4096)(self._seeds.has_scope)
         self._login = lru_cache(maxsize=256)(self._seeds.login)
-        self._half_followed: tuple[Page, int] | None = None  # and the last target that was seen
+        self._half_followed: tuple[Page, int] | None = None  # with the id of its last link seen
 
     def step(self) -> bool:
-        """Follows one page, or some more of its links. Says whether there was anything to do."""
+        """Follows one page, or some more of its links. Returns False if there is nothing to do."""
         if self._half_followed:
             self._follow(*self._half_followed)
             return True
@@ -50,12 +82,12 @@ class Follower:
             return False
         if page.depth == 0 and is_url(page.key):
             self._learn_from_seed(page)
-        if self._leads_on(page):
+        if self._should_follow(page):
             self._follow(page)
         return True
 
-    def _leads_on(self, page: Page) -> bool:
-        if not page.final_url or 0 < self._most_depth <= page.depth:
+    def _should_follow(self, page: Page) -> bool:
+        if not page.final_url or 0 < self._max_depth <= page.depth:
             return False
         if page.depth == 0 or page.is_stylesheet:
             return True

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crawlerproj.follow.seeds import Seeds
+from crawlerproj.follow.scope import Seeds
 from crawlerproj.items import FetchResult, Link
 from crawlerproj.ledger.keys import key_of_text, url_in
 from crawlerproj.ledger.lines import Lines
@@ -47,7 +47,7 @@ class Graph:
             self._db.execute(statement)
 
     def store(self, result: FetchResult) -> None:
-        """Replaces what the page held before."""
+        """Stores a page's links and anchors, in place of those that it had before."""
         for _ in self.store_in_steps(result):
             pass
 
@@ -79,7 +79,7 @@ class Graph:
         )
 
     def pop_unexpanded(self) -> Page | None:
-        """The shallowest first."""
+        """Removes and returns the shallowest page whose links are still to be followed."""
         first = self._db.execute("SELECT * FROM unexpanded ORDER BY 1, 2 LIMIT 1").fetchone()
         if not first:
             return None
@@ -95,7 +95,7 @@ class Graph:
         return Page(first[1], key, url_in(asked), depth, searched, is_public, is_stylesheet)
 
     def targets(self, page: Page, after: int, most: int) -> list[LinkTarget]:
-        """Those with no row yet, or with one that this page brings nearer to a seed, by id."""
+        """Returns the page's link targets that have no row yet, or one at a greater depth."""
         rows = self._db.execute(
             "SELECT id, key, max(is_asset), session = ?2 FROM links JOIN fetches ON id = target"
             " WHERE source = ?1 AND target > ?4 AND (session != ?2 OR depth > ?3)"
@@ -130,7 +130,7 @@ class Graph:
         self._db.execute("REPLACE INTO trapped VALUES (?, ?)", (fetch, reason))
 
     def trapped(self) -> dict[str, int]:
-        """How many URLs each limit kept out."""
+        """Returns how many URLs each limit kept out."""
         query = (
             "SELECT reason, count(*) FROM trapped JOIN fetches ON id = fetch"
             " WHERE session != ? GROUP BY reason"
@@ -139,7 +139,7 @@ class Graph:
 
 
 def needs_steps(result: FetchResult) -> bool:
-    """Whether storing it at once would hold the event loop."""
+    """Returns True if storing the page's links at once would block the event loop."""
     return len(result.links or ()) + len(result.anchors or ()) > STORED_AT_ONCE
 
 

@@ -91,7 +91,7 @@ class SitemapSource:
         while self._unsent and self._out + len(self._fetched) < _IN_FLIGHT:
             self._send(self._unsent.popleft())
         if not self._fetched:
-            return self._has_gaps and not self._out and self._fill_gaps()
+            return self._has_gaps and not self._out and self._restore_earlier_urls()
         sitemap, locations = self._fetched[0]
         fault, batch = sitemap.fault, []
         try:
@@ -102,11 +102,11 @@ class SitemapSource:
             fault = Fault("protocol", str(error))
         self._admit(sitemap, batch)
         if fault:
-            self._give_row(sitemap.fetch, fault)
+            self._add_row(sitemap.fetch, fault)
         if fault or len(batch) < _AT_ONCE:
             self._fetched.popleft()
             if self.is_done and not self.count:
-                self._give_row(sitemap.fetch, Fault("protocol", "The sitemap lists no URLs."))
+                self._add_row(sitemap.fetch, Fault("protocol", "The sitemap lists no URLs."))
             elif not fault:  # so that its next failure is a new one
                 self._lines.forget(_key(sitemap.fetch))
         return True
@@ -121,7 +121,7 @@ class SitemapSource:
     def _send(self, fetch: Fetch) -> None:
         assert self._push
         if self._is_stopped or self._arguments.excludes(fetch.url):
-            self._give_row(fetch, CANCELLED if self._is_stopped else EXCLUDED)
+            self._add_row(fetch, CANCELLED if self._is_stopped else EXCLUDED)
         else:
             self._out += 1
             self._push(fetch)
@@ -138,8 +138,8 @@ class SitemapSource:
         self.count += len(pages)
         self._seeder.admit_seeds(pages)
 
-    def _fill_gaps(self) -> bool:
-        """A resumed run keeps the URLs of a sitemap that it cannot read again.
+    def _restore_earlier_urls(self) -> bool:
+        """Re-adds, in a resumed run, the URLs of a sitemap that cannot be read this time.
 
         Whether that sitemap was public is not known any more, so only its own origin is trusted.
         """
@@ -168,13 +168,13 @@ class SitemapSource:
         fetch = Fetch.of(target._replace(purpose="sitemap", nesting=nesting))
         if nesting > MAX_NESTING or len(self._seen) >= MAX_SITEMAPS:
             detail = f"Over the limit of {MAX_NESTING} nested or {MAX_SITEMAPS} sitemaps."
-            self._give_row(fetch, Fault("protocol", detail))
+            self._add_row(fetch, Fault("protocol", detail))
         else:
             self._seen.add(digest)
             self._unsent.append(fetch)
 
-    def _give_row(self, fetch: Fetch, fault: Fault) -> None:
-        """In every shard, since each reads the sitemaps for itself."""
+    def _add_row(self, fetch: Fetch, fault: Fault) -> None:
+        """Adds a row for a sitemap that failed. Every shard does so, as each reads the sitemaps."""
         self.count, self._has_gaps = self.count + 1, True
         self.is_whole = False
         line = Line(_key(fetch), None, fetch.first_url)
@@ -182,5 +182,5 @@ class SitemapSource:
 
 
 def _key(fetch: Fetch) -> str:
-    """A key of its own: the same URL may also be listed as a page."""
+    """Returns a sitemap's ledger key, which differs from that of the same URL as a page."""
     return key_of_text(f"sitemap {fetch.first_url}")

@@ -7,8 +7,7 @@ from zlib import crc32
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.follow.candidates import Candidate
 from crawlerproj.follow.graph import Graph
-from crawlerproj.follow.scope import seed_scope, site_of
-from crawlerproj.follow.seeds import ANY_SITE, Seeds
+from crawlerproj.follow.scope import ANY_SITE, Seeds, seed_scope, site_of
 from crawlerproj.frontier.backlog import FREE_QUEUE, NO_HOST, Queued, origin_key
 from crawlerproj.inputs.listing import Entry, Listing
 from crawlerproj.items import FetchResult, Row, iso_time
