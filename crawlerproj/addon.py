@@ -13,6 +13,7 @@ from scrapy.utils.project import data_path
 from scrapy.utils.reactor import is_asyncio_reactor_installed, is_reactor_installed
 
 from crawlerproj.config.components import load_component
+from crawlerproj.config.feeds import drop_untyped_outputs
 from crawlerproj.config.options import is_given, validate_settings
 from crawlerproj.engine.frontier_service import FetchOwner
 from crawlerproj.model.exits import UsageError
@@ -67,6 +68,7 @@ class Addon:
         if settings["DRY_RUN"] and not self._is_list:
             # A dry run must not touch JOBDIR: Scrapy would mark its requests as seen.
             settings.set("JOBDIR", None, _ABOVE_ALL)
+            drop_untyped_outputs(settings)
 
 
 def _follow_stock_retry(settings: BaseSettings) -> None:

@@ -25,6 +25,9 @@ class CandidateSink(Protocol):
 
     def candidate(self, entry: Entry, found_on: str | None = None) -> Candidate: ...
 
+    def is_signed_in(self, address: Address) -> bool:
+        """Returns True if a request for this address may carry the user's credentials."""
+
     def admit(self, candidates: Sequence[Candidate]) -> None:
         """Adds a line for each candidate, and queues those that have no result yet."""
 

@@ -1,5 +1,6 @@
 """Sentences for the summary on where a crawl could not go further, and what to do about it."""
 
+from crawlerproj.follow.actions import ACTION_LINK
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.store import Ledger
 
@@ -8,6 +9,7 @@ SELECT count(*), min(depth), key FROM results JOIN fetches ON id = fetch
 WHERE results.session >= ?1 AND fetches.session >= ?1 AND state = 1 AND ({})
 """
 _NOFOLLOW = """instr(notes, '"nofollow":true')"""
+_ACTION = f"json_extract(item, '$.detail') = '{ACTION_LINK.detail}'"
 # A seed that shows a sign-in form counts only when the crawl got no further than its own links.
 _SIGN_IN = """depth = 0 AND (
     json_extract(item, '$.error') = 'login_wall' OR json_extract(item, '$.status') = 401
@@ -27,6 +29,11 @@ def dead_ends(ledger: Ledger) -> list[str]:
         notes.append(
             f"The crawl ended at a sign-in page for {pages}. To get behind it, give the host a"
             " Cookie or Authorization header under [hosts] in a job file."
+        )
+    if pages := _pages(ledger, _ACTION):
+        notes.append(
+            f"Skipped as excluded: {pages}. The crawl is signed in, and such a link names an action"
+            " like logout or delete. To fetch one, put it in the list."
         )
     return notes
 

@@ -11,6 +11,7 @@ from functools import lru_cache
 from scrapy.settings import BaseSettings
 
 from crawlerproj.config.arguments import Arguments
+from crawlerproj.follow.actions import ACTION_LINK, names_action
 from crawlerproj.follow.candidates import Candidate, CandidateSink
 from crawlerproj.follow.graph import Graph, LinkTarget, Page
 from crawlerproj.follow.scope import (
@@ -147,6 +148,8 @@ class Follower:
             self._graph.trap(target.id, trap)
             return None
         address = address._replace(auth=self._login(address.origin))
+        if self._seeder.is_signed_in(address) and names_action(url):
+            return Candidate(line, ACTION_LINK)
         return Candidate(line, address, page.is_public, external=not is_within)
 
     def _trap(self, address: Address, depth: int) -> str | None:

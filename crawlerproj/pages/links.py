@@ -8,10 +8,10 @@ from ada_url import join_url
 
 from crawlerproj.items import Link
 from crawlerproj.model.anchors import anchor_name
-from crawlerproj.model.masking import mask_in_prose
-from crawlerproj.model.urls import MAX_LINE, mask_password, split
+from crawlerproj.model.masking import mask_in_prose, mask_password
+from crawlerproj.model.urls import MAX_LINE, split
 from crawlerproj.pages.outline import Outline
-from crawlerproj.pages.session_ids import without_session_id
+from crawlerproj.pages.session_ids import visitor_ids, without_session_id
 from crawlerproj.pages.text import one_line
 
 _LABEL = 200
@@ -29,19 +29,30 @@ def base_of(outline: Outline, url: str) -> str:
     return url
 
 
-def links_of(outline: Outline, base: str, encoding: str, fragments: bool) -> tuple[list[Link], int]:
-    """Also gives how many of the references were read."""
+def links_of(
+    outline: Outline, base: str, encoding: str, fragments: bool, set_cookies: str = ""
+) -> tuple[list[Link], int]:
+    """Returns the page's distinct links, and how many of its references were read."""
     read, room = 0, _MOST_CHARACTERS
     targets: dict[str, tuple[str, bool] | None] = {}
-    links: dict[tuple[str, str], Link] = {}
-    for href, is_asset, label in outline.references:
+    pages = set()
+    for reference in outline.references:
         if room < 0:
             break
         read += 1
-        place, _, fragment = href.partition("#")
+        place, _, fragment = reference.href.partition("#")
         if place not in targets:
             room -= len(base) + len(place)
-            targets[place] = _target(base, place, bool(fragment), encoding)
+            target = targets[place] = _target(base, place, bool(fragment), encoding)
+            if target and target[1] and place and not reference.is_asset:
+                pages.add(target[0])
+    ids = visitor_ids(pages, base, set_cookies)
+    for place, target in targets.items():
+        if target and target[1]:
+            targets[place] = without_session_id(target[0], base, ids), True
+    links: dict[tuple[str, str], Link] = {}
+    for href, is_asset, label in outline.references[:read]:
+        place, _, fragment = href.partition("#")
         if not (target := targets[place]):
             continue
         key = target[0], anchor_name(fragment) if fragments and fragment and not is_asset else ""
@@ -75,7 +86,7 @@ def _target(base: str, place: str, has_fragment: bool, encoding: str) -> tuple[s
         if not resolved.startswith(("http:", "https:")) or _NEVER_REQUESTED.match(resolved):
             return None
         if len(resolved) <= MAX_LINE:
-            return without_session_id(split(resolved).url, base), True
+            return split(resolved).url, True
     except ValueError:
         pass
     return mask_password(one_line(place, 2000)), False

@@ -82,6 +82,9 @@ class Seeder:
             packed = to_json([mask_in_prose(cell) for cell in cells])
         return Candidate(Line(key, number, shown, packed, 0, found_on), target)
 
+    def is_signed_in(self, address: Address) -> bool:
+        return bool(address.auth) or self._headers.signs_in_to(address.host)
+
     def admit_seeds(self, candidates: list[Candidate]) -> None:
         if shard := self._arguments.shard:
             candidates = [c for c in candidates if _shard_of(c.target, shard.of) == shard.number]

@@ -15,6 +15,7 @@ from crawlerproj.transport.decoding import ACCEPT_ENCODING
 _CREDENTIALS = (b"Authorization", b"Cookie")
 # Any other header that the user gives to one host may be a key.
 _NEVER_SECRET = (b"Accept", b"Accept-Encoding", b"Accept-Language", b"User-Agent")
+_KEY_HEADER = re.compile(rb"auth|key|token|session", re.IGNORECASE)
 _Fields = dict[bytes, list[bytes]]
 
 
@@ -45,6 +46,14 @@ class RequestHeaders:
 
     def has_secrets_for(self, host: str) -> bool:
         return bool(self._credentials) or host in self._by_host or self._has_login_for(host)
+
+    def signs_in_to(self, host: str) -> bool:
+        """Returns True if requests for the host's pages may carry a login, a cookie or a key."""
+        if self._has_login_for(host) or any(map(_KEY_HEADER.search, self._defaults)):
+            return True
+        if self._credentials and self.listed_origins(host):
+            return True
+        return any(name not in _NEVER_SECRET for name in self._by_host.get(host, ()))
 
     def note_listed(self, host: str, origin: str) -> None:
         if self.has_secrets_for(host):

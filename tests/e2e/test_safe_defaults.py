@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from crawlerproj.model.exits import UsageError
+from tests.support.web import links, page
 
 PROGRAM = [sys.executable, "-m", "crawlerproj"]
 COMPONENTS = """
@@ -85,3 +86,59 @@ def test_a_subclass_with_its_own_parse_is_told_the_supported_way(serve, run_here
     assert "Sub cannot have its own parse()" in run.stderr
     spider.write_text(head)
     assert run_here("runspider", spider, url=web.url()).column("outcome") == ["ok"]
+
+
+def test_a_dry_run_of_an_ordinary_spider_leaves_its_feed(serve, run_here, tmp_path):
+    (feed := tmp_path / "real.json").write_text("real")
+    settings = {"FEEDS": {feed.name: {"format": "json", "overwrite": True}}}
+    (tmp_path / "s.py").write_text(ORDINARY.format(url=serve().url(), settings=settings))
+    assert (run_here("runspider", "s.py", DRY_RUN=1, out=None).code, feed.read_text()) == (
+        0,
+        "real",
+    )
+
+
+async def test_a_signed_in_crawl_skips_links_that_name_an_action(serve, crawl):
+    actions = [
+        "/logout",
+        "/users/sign_out",
+        "/Account/LogOff",
+        "/log-out/",
+        "/posts/7/delete",
+        "/cart/remove/3",
+        "/wp-login.php?action=logout&n=1",
+        "/?logout",
+        "/deletePost.php?id=7",
+        "/delete-account",
+        "/delete-item?id=2",
+        "/wiki/Special:UserLogout",
+        "/logout;x=1",
+        "/i.php?r=user%2Flogout",
+    ]
+    harmless = [
+        "/blog/how-to-log-out",
+        "/blog/remove-stains",
+        "/search?q=delete",
+        "/icons/delete.png",
+        "/deleted",
+        "/catalog-outlet",
+        "/blog-outlet",
+        "/listed/delete",
+    ]
+    web = serve(lambda seen: links(*actions, *harmless) if seen.path == "/" else page())
+    seeds = [web.url(), web.url("/listed/delete")]
+    cookie = {"Cookie": "id=1"}
+    for signed_in in (
+        {"urls": seeds, "DOWNLOAD_SLOTS": {web.address(): {"headers": cookie}}},
+        {"urls": seeds, "DEFAULT_REQUEST_HEADERS": cookie},
+        {"urls": [url.replace("//", "//ann:secret@") for url in seeds]},
+    ):
+        web.log.clear()
+        run = await crawl(follow="site", **signed_in)
+        assert sorted(web.paths) == sorted(["/", *harmless])
+        assert run.column("error").count("excluded") == len(actions)
+        assert f"and {len(actions) - 1} more. The crawl is signed in" in str(run.summary.notes)
+    anonymous = {web.address(): {"headers": {"Accept-Language": "de"}}}
+    assert set((await crawl(seeds, follow="site", DOWNLOAD_SLOTS=anonymous)).column("error")) == {
+        None
+    }

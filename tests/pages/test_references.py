@@ -6,6 +6,7 @@ from scrapy.http import Response
 from crawlerproj.model.anchors import anchor_name
 from crawlerproj.pages.directives import header_directives
 from crawlerproj.pages.outline import Outline
+from crawlerproj.pages.session_ids import visitor_ids
 from tests.pages.support import HOME, content, targets
 
 TEXT = "<p>" + "word " * 60
@@ -66,8 +67,7 @@ ID = "0123456789abcdef0123456789abcdef"
     [
         (f"a;jsessionid={ID}.node1?b=1", "a?b=1"),
         ("a?PHPSESSID=7", "a"),
-        (f"a?b=1&sid={ID}&c=%20", "a?b=1&c=%20"),
-        ("a?session=9f86d081", "a"),
+        (f"a?sid={ID}", None),
         ("a?CFID=1&CFTOKEN=2", "a"),
         ("(S(lit3py55t21z5v55vlm25s55))/a", "a"),
         ("a?sid=12&session=opening-keynote-of-the-day&session_id=40", None),
@@ -77,6 +77,26 @@ ID = "0123456789abcdef0123456789abcdef"
 )
 def test_session_ids(href, kept):
     assert targets(f'<a href="{href}">') == [kept or href]
+
+
+@pytest.mark.parametrize(
+    ("hrefs", "kept"),
+    [
+        ([f"a?b=1&sid={ID}&c=%20", f"b;sid={ID}", "c"], ["a?b=1&c=%20", "b", "c"]),
+        (["a?session=9f86d081", "b?session=9f86d081"], ["a", "b"]),
+        ([f"talk?session_id={ID}", f"talk?session_id={ID[::-1]}"], None),
+        ([f"talk?sid={ID}", f"slides?sid={ID}", f"talk?sid={ID[::-1]}"], None),
+        ([f"talk?sid={ID}", f"slides?sid={ID}", "about", "venue"], None),
+    ],
+)
+def test_an_id_with_a_common_name_goes_only_if_the_site_stamps_its_links_with_it(hrefs, kept):
+    assert targets("".join(f'<a href="{href}">' for href in hrefs)) == (kept or hrefs)
+
+
+def test_a_session_cookie_is_evidence_and_the_pages_own_id_is_none():
+    own = [f"{HOME}{name}?sid={ID}" for name in ("slides", "speakers")]
+    assert visitor_ids(own, f"{HOME}talk?sid={ID}", f"last_talk={ID}") == set()
+    assert visitor_ids(own[:1], HOME, f"a=1\nshop_session={ID}; Path=/") == {f"sid={ID}"}
 
 
 @pytest.mark.parametrize(
