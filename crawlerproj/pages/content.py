@@ -118,7 +118,10 @@ def _take_outline(content: Content, outline: Outline, response: Response, wanted
     content.h1 = one_line("".join(outline.heading), _MOST_CHARACTERS) or None
     content.is_shell, content.has_password_field = outline.is_shell, outline.has_password_field
     if wanted.links and outline.references:
-        content.links, read = links_of(outline, content.base, encoding_of(response), wanted.anchors)
+        cookies = b"\n".join(response.headers.getlist(b"Set-Cookie")).decode("latin-1")
+        content.links, read = links_of(
+            outline, content.base, encoding_of(response), wanted.anchors, cookies
+        )
         if read < len(outline.references) or outline.has_more_references:
             content.shortfalls.append(f"Only its first {read:,} references were read.")
     is_whole = outline.is_whole and "truncated" not in response.flags
