@@ -1,7 +1,10 @@
 """TLS: the versions and ciphers allowed, whom we trust, and the certificates that hosts showed."""
 
 import os
+import re
 import ssl
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +21,8 @@ from crawlerproj.model.exits import UsageError
 from crawlerproj.transport.quirks import Quirks
 
 _REMEMBERED = 4096
+_PEM = re.compile(rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END [A-Z ]+-----")
+_HASHED_NAME = "????????.[0-9]"  # OpenSSL reads no other file in a folder of certificates
 _LEGACY_SERVER_CONNECT = 0x4  # ssl.OP_LEGACY_SERVER_CONNECT, from Python 3.12
 _AS_CHROMIUM = "DEFAULT:!kDHE:@SECLEVEL=1"  # it takes 1024-bit keys, and has no finite-field DH
 
@@ -117,28 +122,67 @@ def _version_range(settings: BaseSettings) -> tuple[str, str]:
 
 
 class Authorities:
-    """One file, because libcurl parses a lone CA file once and anything else per connection."""
+    """The roots of certifi, of the machine's own store and of SSL_CERT_FILE, each once.
+
+    They go into one file, because libcurl parses a lone file once, and a folder for every
+    connection. Only the few that certifi lacks are parsed here.
+    """
 
     def __init__(self) -> None:
         self.path = certifi.where()
         self._file: IO[bytes] | None = None
-        if extra := os.environ.get("SSL_CERT_FILE"):
+        self._checker = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._roots = {
+            _without_spaces(pem): pem for pem in _PEM.findall(Path(self.path).read_bytes())
+        }
+        bundled = len(self._roots)
+        if given := os.environ.get("SSL_CERT_FILE"):
             try:
-                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(extra)
-                added = Path(extra).read_bytes()
+                reason = None if self._add(Path(given)) else "it holds no certificate"
             except OSError as error:
-                reason = "it holds no certificate" if isinstance(error, ssl.SSLError) else None
-                raise UsageError(
-                    f"SSL_CERT_FILE {extra} cannot be used: {reason or error.strerror}."
-                ) from None
+                reason = error.strerror
+            if reason:
+                raise UsageError(f"SSL_CERT_FILE {given} cannot be used: {reason}.")
+        for path in _system_store():
+            with suppress(OSError):
+                self._add(path)
+        if len(self._roots) > bundled:
             self._file = TemporaryFile(buffering=0)
-            self._file.write(Path(self.path).read_bytes() + b"\n" + added)
+            self._file.write(b"\n".join(self._roots.values()) + b"\n")
             self._file.seek(0)
             self.path = f"/dev/fd/{self._file.fileno()}"
+        self._roots.clear()
+
+    def _add(self, path: Path) -> bool:
+        """Returns whether the file has a sound certificate. A damaged one would spoil them all."""
+        has_any = False
+        for pem in _PEM.findall(path.read_bytes()):
+            with suppress(ssl.SSLError, ValueError):
+                if (key := _without_spaces(pem)) not in self._roots:
+                    self._checker.load_verify_locations(
+                        cadata=pem.replace(b"TRUSTED ", b"").decode()
+                    )
+                    self._roots[key] = pem
+                has_any = True
+        return has_any
 
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+
+def _system_store() -> Iterator[Path]:
+    """Yields the files that OpenSSL trusts by default, and those in SSL_CERT_DIR."""
+    defaults = ssl.get_default_verify_paths()
+    yield Path(defaults.openssl_cafile)
+    folders = [defaults.openssl_capath, *os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)]
+    for folder in {Path(folder).resolve() for folder in folders if folder}:
+        with suppress(OSError):
+            yield from folder.glob(_HASHED_NAME)
+
+
+def _without_spaces(pem: bytes) -> bytes:
+    return pem.translate(None, b" \t\r\n")
 
 
 class Leaves:

@@ -1,11 +1,16 @@
 """TLS, HTTP/2, names and proxies."""
 
+import ssl
 import threading
+from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
+import certifi
 import pytest
 import trustme
 
+from crawlerproj.transport.tls import Authorities
 from tests.support.programs import running
 from tests.support.web import Web, free_port, page
 
@@ -136,3 +141,24 @@ async def test_a_host_with_many_urls_resumes_its_tls_session(serve_tls, crawl, a
     web = serve_tls(authority.issue_cert(HERE), site)
     await crawl([web.url(f"/{number}") for number in range(4)], CONCURRENT_REQUESTS=1)
     assert resumed == [False, True, True, True]
+
+
+async def test_the_machines_own_store_is_trusted(
+    serve_tls, authority, crawl, tmp_path, monkeypatch
+):
+    in_file, in_folder, stranger = trustme.CA(), trustme.CA(), trustme.CA()
+    damaged = b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    bundled = Path(certifi.where()).read_bytes()
+    (tmp_path / "store.pem").write_bytes(damaged + in_file.cert_pem.bytes() + bundled)
+    in_folder.cert_pem.write_to_path(tmp_path / "0a1b2c3d.0")
+    stranger.cert_pem.write_to_path(tmp_path / "not-enabled.pem")
+    store = ssl.get_default_verify_paths()._replace(
+        openssl_cafile=str(tmp_path / "store.pem"), openssl_capath=str(tmp_path)
+    )
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: store)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    issuers = in_file, in_folder, authority, stranger
+    run = await crawl([serve_tls(one.issue_cert(Web.address())).url() for one in issuers])
+    assert run.column("error") == [None, None, None, "tls"]
+    with closing(Authorities()) as merged:
+        assert Path(merged.path).read_bytes().count(b"BEGIN") == bundled.count(b"BEGIN") + 3
