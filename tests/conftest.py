@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 from functools import partial
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -63,6 +64,8 @@ def names(monkeypatch):
         return real(found, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    # With Red Hat's file, the crawler would ask the machine's DNS server about an absent name.
+    monkeypatch.setattr("crawlerproj.transport.resolver._NSSWITCH", Path(os.devnull))
     return known
 
 

@@ -5,7 +5,11 @@ daemon threads, one each: a slow name delays neither another name nor the exit.
 """
 
 import asyncio
+import ctypes
+import re
+import resource
 import socket
+import threading
 import time
 from collections import OrderedDict
 from contextlib import suppress
@@ -13,12 +17,12 @@ from math import inf
 from pathlib import Path
 from queue import SimpleQueue
 from secrets import token_hex
-from threading import Thread
 
 from cachetools import LRUCache
 
 from crawlerproj.frontier.lookups import LookupPace
 from crawlerproj.frontier.outage import Controls
+from crawlerproj.model.exits import CrawlError
 from crawlerproj.model.networks import parse_ip
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.transport.errors import OutOfDescriptors, error_for, is_out_of_descriptors
@@ -30,6 +34,13 @@ _RESENT_AFTER = 4.9  # the system asks again when a query has had no answer for 
 _POLL = 0.02
 _MADE_UP = "crawlerproj-"
 _IPV6_ADDRESSES = Path("/proc/net/if_inet6")
+_NSSWITCH = Path("/etc/nsswitch.conf")
+_SOURCE_AFTER_DNS = re.compile(
+    r"^[ \t]*hosts:[^#\n]*\bdns[ \t]+(\[[^]\n]*\][ \t]*)?\w", re.MULTILINE
+)
+_DNS_TIME = 5
+_STACK_SIZE = 512 * 1024  # the usual 8 MiB for each thread would soon use up `ulimit -v`
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 Addresses = tuple[str, ...]
 LookupResult = Addresses | Exception
@@ -49,20 +60,38 @@ def _has_ipv6() -> bool:
     return any(line.split()[3] == "00" for line in addresses)
 
 
-def _look_up(name: str, family: int = socket.AF_UNSPEC) -> Addresses:
-    found = socket.getaddrinfo(name, None, family, socket.SOCK_STREAM)
-    return tuple(dict.fromkeys(str(entry[4][0]) for entry in found))
+def _hides_dns_failures() -> bool:
+    """Returns True if the system asks another source after DNS, as Red Hat asks `myhostname`.
 
-
-def _look_up_ipv4_first(name: str) -> Addresses:
-    """Spares the resolver half of its queries, where IPv6 could reach only this machine."""
+    It then reports the last source's "no such name" even when DNS gave no answer.
+    """
     try:
-        addresses = _look_up(name, socket.AF_INET)
-    except socket.gaierror as error:
-        if error.errno != socket.EAI_NODATA:
-            raise
-        return _look_up(name)  # so that its row says that there is no route, and not no name
-    return _look_up(name) if "127.0.0.1" in addresses else addresses  # glibc gives it for ::1
+        return bool(_SOURCE_AFTER_DNS.search(_NSSWITCH.read_text(errors="replace")))
+    except OSError:
+        return False
+
+
+def _confirm_absence(name: str) -> None:
+    """Asks DNS alone. Raises the error that the system hid, unless the name is really absent."""
+    from dns import exception, resolver
+
+    try:
+        resolver.Resolver().resolve(name, "A", search=True, lifetime=_DNS_TIME)
+    except (resolver.NXDOMAIN, exception.SyntaxError, exception.FormError):
+        return
+    except resolver.NoAnswer:
+        raise socket.gaierror(socket.EAI_NODATA, "No address associated with hostname") from None
+    except exception.DNSException:
+        pass
+    # If DNS gave an address just now, the system's look-up met a passing failure too.
+    raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
+
+
+def _share_one_heap() -> None:
+    """Under `ulimit -v`, keeps glibc from reserving 64 MiB of addresses for each thread's heap."""
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        with suppress(AttributeError):  # other C libraries have no such heaps
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 class Resolver:
@@ -76,7 +105,9 @@ class Resolver:
         self._pending: dict[str, list[asyncio.Future[LookupResult]]] = {}  # and who waits
         self._questions: SimpleQueue[tuple[str, asyncio.AbstractEventLoop] | None] = SimpleQueue()
         self._threads, self._has_ipv6 = 0, _has_ipv6()
+        self._hides_dns_failures = _hides_dns_failures()
         self._line = asyncio.Lock()
+        _share_one_heap()
 
     def known(self, name: str) -> Addresses | None:
         if name[-1].isdigit() or ":" in name:
@@ -109,10 +140,9 @@ class Resolver:
         """Asks the system, whatever is cached."""
         loop = asyncio.get_running_loop()
         if name not in self._pending:
+            if len(self._pending) >= self._threads:
+                self._add_thread()
             self._pending[name] = []
-            if len(self._pending) > self._threads:
-                self._threads += 1
-                Thread(target=self._answer_questions, daemon=True).start()
             self._questions.put((name, loop))
         self._pending[name].append(asked := loop.create_future())
         return asked
@@ -136,17 +166,51 @@ class Resolver:
     def _is_full(self) -> bool:
         return len(self._pending) >= self._most_at_once
 
+    def _add_thread(self) -> None:
+        usual = threading.stack_size(_STACK_SIZE)
+        try:
+            threading.Thread(target=self._answer_questions, daemon=True).start()
+            self._threads += 1
+        except (RuntimeError, MemoryError):
+            if not self._threads:
+                raise CrawlError(
+                    "No thread could be started to look up names. Raise ulimit -v or ulimit -u."
+                ) from None
+            # Further names now wait for their turn, which does not count against their timeout.
+            self._most_at_once = self._threads
+        finally:
+            threading.stack_size(usual)
+
     def _answer_questions(self) -> None:
         while question := self._questions.get():
             name, loop = question
             started = time.monotonic()
             answer: LookupResult
             try:
-                answer = _look_up(name) if self._has_ipv6 else _look_up_ipv4_first(name)
+                answer = self._look_up(name) if self._has_ipv6 else self._look_up_ipv4_first(name)
             except (OSError, ValueError) as error:
                 answer = error.with_traceback(None)
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(self._deliver, name, answer, started)
+
+    def _look_up(self, name: str, family: int = socket.AF_UNSPEC) -> Addresses:
+        try:
+            found = socket.getaddrinfo(name, None, family, socket.SOCK_STREAM)
+        except socket.gaierror as error:
+            if error.errno == socket.EAI_NONAME and self._hides_dns_failures:
+                _confirm_absence(name)
+            raise
+        return tuple(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+    def _look_up_ipv4_first(self, name: str) -> Addresses:
+        """Spares the resolver half of its queries, where IPv6 could reach only this machine."""
+        try:
+            addresses = self._look_up(name, socket.AF_INET)
+        except socket.gaierror as error:
+            if error.errno != socket.EAI_NODATA:
+                raise
+            return self._look_up(name)  # so that its row says "no route", and not "no name"
+        return self._look_up(name) if "127.0.0.1" in addresses else addresses  # glibc's for ::1
 
     def _deliver(self, name: str, answer: LookupResult, started: float) -> None:
         for asked in self._pending.pop(name):
