@@ -221,8 +221,14 @@ class Transfer:
         """Whether the body no longer has the Content-Encoding that it was sent with."""
         return bool(self._encodings()) and not self._keeps_archive
 
+    @property
+    def is_held_compressed(self) -> bool:
+        return self._compressed is not None
+
     def check_complete(self) -> None:
-        if self.decode_held() and self._decoder and not self._decoder.has_ended(self.is_framed):
+        self.decode_held()
+        was_ended_by_us = self.fault or self.error or (self.truncated and not self.sink)
+        if self._decoder and not (was_ended_by_us or self._decoder.has_ended(self.is_framed)):
             self.fault = Fault("protocol", "The compressed body was cut short.", True)
 
     def decode_held(self) -> bool:
