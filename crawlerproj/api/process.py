@@ -14,7 +14,6 @@ import signal
 import socket
 import sqlite3
 import subprocess
-import sys
 from collections import OrderedDict
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
@@ -23,6 +22,7 @@ from typing import Any, NamedTuple
 
 from crawlerproj.model.caller import LIST_BROKE, LIST_ENDED, Caller
 from crawlerproj.model.exits import CrawlError, Exit, UsageError
+from crawlerproj.model.processes import start_module
 
 Item = str | Mapping[str, Any] | tuple[Any, ...]
 Row = dict[str, Any]
@@ -68,13 +68,11 @@ class ChildCrawl:
         with control, rows, items:
             list_descriptor = None if self._items is None else items.fileno()
             caller = Caller(rows.fileno(), list_descriptor, not isinstance(self._items, Sized))
-            # The child has a session of its own, so that Ctrl-C reaches only the caller.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "crawlerproj.api.child", str(control.fileno())],
+            self._process = start_module(
+                "crawlerproj.api.child",
+                control.fileno(),
                 stdin=subprocess.DEVNULL,
                 pass_fds=(control.fileno(), rows.fileno(), items.fileno()),
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                start_new_session=True,
             )
         with suppress(OSError):  # The child has died, and `raise_any_error` will say so.
             message = pickle.dumps((self._owner, caller, self._job))

@@ -76,6 +76,9 @@ class DaskWorkers:
             if self._stopping:
                 await asyncio.wait_for(self._stopping, patience)
         with suppress(Exception):
+            forgetting = self._client.run_on_scheduler(topic_remover(), self._run)
+            await asyncio.wait_for(forgetting, max(patience, _CLOSE_PATIENCE))
+        with suppress(Exception):
             await self._client.close(timeout=_CLOSE_PATIENCE)
 
     def _check_scheduler(self, has_answered: bool = True) -> None:
@@ -139,6 +142,18 @@ def _by_value() -> tuple[Callable[..., bytes | str], Callable[..., Any]]:
         await asyncio.to_thread(stop)
 
     return fetch_batch, stop_crawler
+
+
+def topic_remover() -> Callable[..., None]:
+    """Returns a function, to run on the scheduler, that removes a run's topic and its reports.
+
+    Dask would keep them for as long as the scheduler lives, and has no public call to remove them.
+    """
+
+    def remove_topic(run: str, dask_scheduler: Any) -> None:
+        dask_scheduler._broker._topics.pop(run, None)
+
+    return remove_topic
 
 
 def _reason(error: BaseException) -> str:

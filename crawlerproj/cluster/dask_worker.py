@@ -4,6 +4,9 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+from distributed.protocol.pickle import dumps
+
+from crawlerproj.cluster.dask_client import topic_remover
 from crawlerproj.cluster.task import fetch_batch, start_crawler, stop_crawler
 
 _LOOK_INTERVAL = 0.25
@@ -34,3 +37,7 @@ async def _stop_with_driver(scheduler: Any, run: str) -> None:
         while await scheduler.get_metadata(keys=[run], default=False):
             await asyncio.sleep(_LOOK_INTERVAL)
     await asyncio.to_thread(stop_crawler, run, "shutdown")
+    # A killed driver has not removed its topic, and the crawler's last report makes it anew.
+    await asyncio.sleep(_LOOK_INTERVAL)
+    with suppress(OSError):
+        await scheduler.run_function(function=dumps(topic_remover()), args=dumps((run,)))

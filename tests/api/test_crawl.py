@@ -11,21 +11,17 @@ from collections import namedtuple
 from datetime import date, timedelta
 from decimal import Decimal
 
-import psutil
 import pytest
 
 import crawlerproj
 from crawlerproj import CrawlError, UsageError
 from tests.support.crawling import QUICK, ROOT, read_rows
+from tests.support.processes import descendants, is_gone
 from tests.support.web import wait_until
 
 
 def crawlers(parent=None):
-    found = []
-    for child in psutil.Process(parent).children():
-        if child.status() != psutil.STATUS_ZOMBIE and "crawlerproj.api.child" in child.cmdline():
-            found.append(child)
-    return found
+    return descendants(parent, "crawlerproj.api.child")
 
 
 class Noisy:
@@ -164,7 +160,7 @@ def test_a_killed_caller_leaves_nothing_running(serve):
         wait_until(lambda: web.pages)
         (child,) = crawlers(caller.pid)
         caller.kill()
-    wait_until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    wait_until(lambda: is_gone(child))
 
 
 def test_the_import_is_light():

@@ -68,6 +68,23 @@ def test_an_adaptive_cluster_starts_a_worker_for_the_crawl(serve, launch):
     assert (run.code, run.column("outcome")) == (0, ["ok"] * 6)
 
 
+def test_a_run_leaves_nothing_on_the_scheduler(serve, launch, start_dask):
+    def kept(dask_scheduler):
+        names = [*dask_scheduler.get_events(), *dask_scheduler._broker._topics]
+        topics = [name for name in names if "crawlerproj" in name]
+        return [*topics, *dask_scheduler.tasks, *dask_scheduler.task_metadata]
+
+    web, dask = serve(hosts=2), start_dask()
+    dask.add_worker()
+    assert launch(spread(web, 2, 3), CLUSTER=dask.address).wait().code == 0
+    with distributed.Client(dask.address) as client:
+        assert client.run_on_scheduler(kept) == []
+        killed = launch([web.url("/a"), web.url("/hang")], CLUSTER=dask.address)
+        wait_until(lambda: "/hang" in web.paths and client.run_on_scheduler(kept))
+        killed.kill_group()
+        wait_until(lambda: not web.connections and not client.run_on_scheduler(kept))
+
+
 def test_a_run_outlives_its_worker_driver_and_scheduler(serve, launch, start_dask, tmp_path):
     web = serve(sluice := Sluice(), hosts=2)
     dask, urls = start_dask(), spread(web, 2, 6)
