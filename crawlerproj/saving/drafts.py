@@ -1,11 +1,14 @@
 """The fetching side: writes each body to a draft, and names the draft in its item."""
 
+import asyncio
 import errno
 import re
 import secrets
 import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +23,6 @@ from crawlerproj.model.exits import CrawlError, UsageError
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.pages.text import content_type, is_html, media_type
-from crawlerproj.saving.hashed_file import HashedFile
 from crawlerproj.saving.paths import path_for
 from crawlerproj.transport.errors import OutOfDescriptors, Stopped, error_for
 
@@ -39,6 +41,9 @@ _ARCHIVES = {
     b"br": ((".br",), re.compile(rb"application/(x-)?(brotli|br\b)")),
 }
 _FILE_NAME = re.compile(rb"""filename\*?\s*=\s*"?([^";]+)""", re.IGNORECASE)
+_BUFFER = 128 * 1024
+_HASHED_AT_ONCE = 1 << 20
+_STEP = 4 << 20
 _UTF8_MARK = b"\xef\xbb\xbf"
 
 
@@ -51,6 +56,63 @@ class SavePlan(NamedTuple):
 
 def unwritable(folder: Path, error: OSError) -> CrawlError:
     return CrawlError(f"A body could not be saved in {folder}: {error.strerror}.")
+
+
+class HashedFile:
+    """Hashes its first megabyte as it comes. A thread reads the rest back from the page cache,
+    so that hashing neither holds up the transfer nor needs a queue. Methods raise OSError."""
+
+    def __init__(self, path: Path, threads: Executor) -> None:
+        self.path, self.size = path, 0
+        self._file, self._threads = path.open("xb", buffering=_BUFFER), threads
+        self._hash, self._hashed = sha256(), 0
+        self._hashing: Future[None] | None = None
+        self._next_step = _STEP
+        self._is_discarded = False
+
+    @property
+    def sha256(self) -> str:
+        return self._hash.hexdigest()
+
+    def write(self, piece: bytes) -> None:
+        self._file.write(piece)
+        self.size += len(piece)
+        if self.size <= _HASHED_AT_ONCE:
+            self._hash.update(piece)
+            self._hashed = self.size
+        elif self.size >= self._next_step:
+            self._next_step = self.size + _STEP
+            if self._hashing is None or self._hashing.done():
+                self._hashing = self._threads.submit(self._catch_up)
+
+    async def finish(self) -> None:
+        self._file.close()
+        if self._hashing:
+            await asyncio.wrap_future(self._hashing)
+        if self._hashed < self.size:
+            await asyncio.wrap_future(self._threads.submit(self._catch_up))
+
+    def finish_now(self) -> None:
+        """For a body that was in memory as a whole."""
+        self._file.close()
+        if self._hashing:
+            self._hashing.result()
+        self._catch_up()
+
+    def discard(self) -> None:
+        self._is_discarded = True
+        with suppress(OSError):
+            self._file.close()
+        with suppress(OSError):
+            self.path.unlink()
+
+    def _catch_up(self) -> None:
+        block = memoryview(bytearray(_BUFFER * 2))
+        with self.path.open("rb", buffering=0) as file:
+            file.seek(self._hashed)
+            while not self._is_discarded and (count := file.readinto(block)):
+                self._hash.update(block[:count])
+                self._hashed += count
 
 
 class Drafts:
