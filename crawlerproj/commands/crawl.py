@@ -5,6 +5,7 @@ import asyncio
 import os
 import signal
 import sys
+from collections import Counter
 from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
@@ -20,7 +21,6 @@ from crawlerproj.commands.help import describe, extend_help, program, refuse
 from crawlerproj.commands.tools import check_logging, plainly_spelt, set_event_loop
 from crawlerproj.config.components import keep_our_addon
 from crawlerproj.config.feeds import set_typed_feeds
-from crawlerproj.config.repeats import repeat_notices
 from crawlerproj.config.values import did_you_mean
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.extensions.closespider import CloseSpider
@@ -37,6 +37,13 @@ from crawlerproj.spiders.urls import UrlsSpider
 NEEDS_ASYNCIO = "crawlerproj needs asyncio: leave TWISTED_REACTOR and FORCE_CRAWLER_PROCESS alone."
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_INSTEAD_OF_REPEATING = {
+    "file": " For several lists, give a folder or a glob.",
+    "url": " For several URLs, give a list with -a file=.",
+    "exclude": " Join several patterns with |.",
+    "fields": " Join several with commas.",
+    "checks": " Join several with commas.",
+}
 
 
 class Command(crawl.Command):
@@ -167,3 +174,17 @@ def _summarise(crawler: Crawler, task: asyncio.Task[None]) -> Summary:
         return Summary(Exit.BROKEN, "The spider's start() raised an error.")
     is_cut_short = (shutdown.reason or "").startswith(("closespider_", "memusage"))
     return Summary(*stop_status(shutdown, is_complete=not is_cut_short) or ())
+
+
+def repeat_notices(pairs: list[str]) -> list[str]:
+    """Returns a notice for each -a that is given twice, since Scrapy silently keeps the last.
+
+    No value is shown, because it may be a secret.
+    """
+    counts = Counter(pair.partition("=")[0] for pair in pairs)
+    return [
+        f"-a {name}= is given {count} times, and the last one wins."
+        + _INSTEAD_OF_REPEATING.get(name, "")
+        for name, count in counts.items()
+        if count > 1
+    ]

@@ -15,6 +15,7 @@ from crawlerproj.config.extras import require_extra
 from crawlerproj.config.options import OPTIONS
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.masking import mask_password
+from crawlerproj.model.url_secrets import UrlSecrets
 from crawlerproj.model.urls import Address, is_path, parse_line, trim
 from crawlerproj.verdicts.checks.table import CHECKS, DEFAULT_CHECKS, chosen_checks
 
@@ -59,6 +60,7 @@ class Arguments:
     save: str | None = None
     shard: Shard | None = None
     job: str | None = None
+    url_secrets: UrlSecrets = field(default_factory=UrlSecrets)  # from a job file alone
     extract: Mapping[str, Extractor] = field(default_factory=dict)
 
     @property
@@ -80,7 +82,7 @@ class Arguments:
         """Returns a short name for this crawl, for the report."""
         if named := self.job or self.file:
             return "standard input" if named == "-" else Path(named).name
-        return mask_password(self.url or self.sitemap or "")
+        return mask_password(self.url_secrets.hide(self.url or self.sitemap or ""))
 
     def excludes(self, url: str) -> bool:
         return any(pattern.search(url) for pattern in self.exclusions)

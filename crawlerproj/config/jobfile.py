@@ -1,6 +1,5 @@
 """Job files: arguments, feeds and settings in one TOML file."""
 
-import os
 import re
 import tomllib
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from w3lib.encoding import html_to_unicode
 from crawlerproj.config import values
 from crawlerproj.config.arguments import ARGUMENTS, parse_argument
 from crawlerproj.config.components import check_spelling
+from crawlerproj.config.environment import expand, secrets_in_urls
 from crawlerproj.config.extract import parse_extract
 from crawlerproj.config.feeds import named_feeds
 from crawlerproj.config.hosts import parse_hosts
@@ -29,7 +29,6 @@ _TABLES = ("settings", "hosts", "extract")
 _PLAIN_ARGUMENTS = tuple(name for name in ARGUMENTS if name not in ("job", *_TABLES))
 _KEYS = (*_PLAIN_ARGUMENTS, "feeds", *_TABLES)
 _PATH_SETTINGS = ("JOBDIR", "LINKS_FILE", "REPORT_FILE", "METRICS_FILE", "LOG_FILE")
-_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 _URI = re.compile(r"[a-z][a-z0-9+.-]*://|stdout:|-:")
 
 
@@ -53,7 +52,10 @@ def load_job(name: str, settings: Settings, takes: Callable[[str], bool] | None 
             _check_shape(content, where)
             job.unread = _remove_others(content, takes)
         _apply_metrics_file(content, settings, path.parent.absolute())
-        content = _expand(content, job.secrets, where)
+        written, content = content, expand(content, job.secrets, where)
+        if url_secrets := secrets_in_urls(written):
+            job.arguments["url_secrets"] = url_secrets
+            job.secrets.update(secret.prefix + secret.value for secret in url_secrets.secrets)
         _check_shape(content, where)
         _apply_settings(content, settings, path.parent.absolute(), where)
         for key in content.keys() & _PLAIN_ARGUMENTS:
@@ -61,7 +63,7 @@ def load_job(name: str, settings: Settings, takes: Callable[[str], bool] | None 
         job.arguments["extract"] = parse_extract(content.get("extract", {}), where)
     except UsageError as error:
         message = str(error)
-        for secret in job.secrets:
+        for secret in sorted(job.secrets, key=len, reverse=True):
             message = message.replace(repr(secret)[1:-1], "***").replace(secret, "***")
         raise UsageError(message) from None
     if job.arguments.get("file") not in (None, "-"):
@@ -109,22 +111,6 @@ def _remove_others(content: dict[str, Any], takes: Callable[[str], bool]) -> lis
     return removed
 
 
-def _expand(value: Any, secrets: set[str], where: str) -> Any:
-    def substitute(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[0][1:]
-        if not (secret := os.environ.get(match[2])):
-            raise UsageError(f"{where}The environment variable {match[2]} is not set.")
-        secrets.add(secret)
-        return secret
-
-    if isinstance(value, dict):
-        return {key: _expand(inner, secrets, where) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_expand(inner, secrets, where) for inner in value]
-    return _VARIABLE.sub(substitute, value) if isinstance(value, str) else value
-
-
 def _check_shape(content: dict[str, Any], where: str) -> None:
     for key, value in content.items():
         if key not in _KEYS:
@@ -140,9 +126,9 @@ def _check_shape(content: dict[str, Any], where: str) -> None:
 
 
 def _apply_metrics_file(content: dict[str, Any], settings: Settings, folder: Path) -> None:
-    """First of all, so that the metrics tell of a fault anywhere else in the file."""
+    """Sets METRICS_FILE before all else, so that the metrics can report a mistake in the file."""
     with suppress(UsageError, LookupError, TypeError):
-        if name := _expand(content["settings"]["METRICS_FILE"], set(), ""):
+        if name := expand(content["settings"]["METRICS_FILE"], set(), ""):
             settings.set("METRICS_FILE", _beside(folder, name), JOB_PRIORITY)
 
 

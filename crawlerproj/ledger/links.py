@@ -53,7 +53,8 @@ class LinkFault(NamedTuple):
 
 def broken_links(ledger: Ledger) -> Iterator[BrokenLink]:
     """Grouped by target. A listed URL whose anchor is missing is among them, with no page."""
-    return (fault.link for fault in link_faults(ledger))
+    links = (fault.link for fault in link_faults(ledger))
+    return map(ledger.secrets.hide, links) if ledger.secrets else links
 
 
 def link_faults(ledger: Ledger) -> Iterator[LinkFault]:

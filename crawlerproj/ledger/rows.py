@@ -80,6 +80,7 @@ class Rows:
         # In a stream, which columns pipelines have added depends on which rows came first.
         state = replace(ledger.state, pipeline_columns=[]) if is_stream else ledger.state
         self._db, self._state, self._absent = ledger.db, state, ABSENT[state.stopped_by]
+        self._secrets = ledger.secrets
         self.rules = RowRules(**state.rules)
         self.columns = columns_of(state)
         self.dropped = 0
@@ -145,6 +146,8 @@ class Rows:
             for name in self.rules.derived_columns:
                 if derive := COLUMNS[name].derive:
                     row[name] = derive(row, self.facts.before)
+            if self._secrets:
+                row, self.facts = self._secrets.hide((row, self.facts))
             yield row
 
     def _judge(self, row: Row, record: _Record, cells: Sequence[str]) -> RowFacts:

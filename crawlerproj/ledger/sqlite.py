@@ -1,19 +1,47 @@
 """Connections, tuned so that memory stays flat however large the database grows."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from crawlerproj.model.url_secrets import UrlSecrets
 
 _CACHE_KIB = 6000
 _MAX_VARIABLES = 900
 
 
-def connect(target: str = "", is_shared: bool = True) -> sqlite3.Connection:
+class Connection(sqlite3.Connection):
+    """A connection that can keep secrets out of its file, unseen by the code that uses it."""
+
+    def keep_out(self, secrets: UrlSecrets) -> None:
+        """From now on, encodes every text that is passed in, and decodes every one that is read."""
+
+        def encode(values: Any) -> Any:
+            if isinstance(values, Mapping):
+                return dict(zip(values, encode(values.values()), strict=True))
+            return [secrets.encode(value) if isinstance(value, str) else value for value in values]
+
+        def execute(statement: str, values: Any = ()) -> sqlite3.Cursor:
+            return self.cursor().execute(statement, encode(values))
+
+        def executemany(statement: str, rows: Iterable[Any]) -> sqlite3.Cursor:
+            return self.cursor().executemany(statement, map(encode, rows))
+
+        # They are replaced on the instance, so that a run without secrets pays nothing.
+        vars(self).update(execute=execute, executemany=executemany)
+        self.text_factory = lambda stored: secrets.decode(stored.decode())
+
+
+def connect(target: str = "", is_shared: bool = True) -> Connection:
     """With no target, SQLite unlinks its temporary file at once, so even a kill leaves nothing."""
     # `scrapy shell` builds the crawl in one thread, and then runs it in another.
     db = sqlite3.connect(
-        target, isolation_level=None, uri=target.startswith("file:"), check_same_thread=False
+        target,
+        isolation_level=None,
+        uri=target.startswith("file:"),
+        check_same_thread=False,
+        factory=Connection,
     )
     if not is_shared:
         db.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -24,7 +52,7 @@ def connect(target: str = "", is_shared: bool = True) -> sqlite3.Connection:
     return db
 
 
-def connect_to_read(path: Path, is_frozen: bool) -> sqlite3.Connection:
+def connect_to_read(path: Path, is_frozen: bool) -> Connection:
     """To read beside a writer, SQLite makes two files. `is_frozen` does without making them."""
     uri = path.absolute().as_uri()
     if is_frozen and not Path(f"{path}-wal").exists():

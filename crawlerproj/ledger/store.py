@@ -22,13 +22,18 @@ from crawlerproj.ledger.schema import (
     migrate,
     upgrade_state,
 )
-from crawlerproj.ledger.sqlite import connect, connect_to_read
+from crawlerproj.ledger.sqlite import Connection, connect, connect_to_read
 from crawlerproj.model.exits import UsageError
+from crawlerproj.model.url_secrets import UrlSecrets
 
 FILE_NAME = "ledger.sqlite"
 
 _CHECKED_UP_TO = 256 << 20  # a full check of a larger file would hold up the start
 _RECENT_RUNS = 3
+_ALL_COLUMNS = """
+SELECT tables.name, columns.name FROM sqlite_master tables, pragma_table_info(tables.name) columns
+WHERE tables.type = 'table'
+"""
 
 
 @dataclass
@@ -45,7 +50,7 @@ class State:
     pipeline_columns: list[str] = field(default_factory=list)
     input_columns: list[str] = field(default_factory=list)
     input_types: dict[str, str] = field(default_factory=dict)  # as `Listing.types`
-    appended: dict[str, list[int]] = field(default_factory=dict)  # see outputs/appending.py
+    appended: dict[str, list[int]] = field(default_factory=dict)  # see outputs/storage.py
     rules: dict[str, Any] = field(default_factory=dict)  # see verdicts/rules.py
     fingerprint_since: int = 0  # the first session whose results were made by this fingerprint
     run_began_at: float = 0
@@ -62,13 +67,13 @@ class State:
 class Ledger:
     """The open database, always within a transaction, and the state of its run."""
 
-    def __init__(self, db: sqlite3.Connection, resources: ExitStack) -> None:
+    def __init__(self, db: Connection, resources: ExitStack) -> None:
         self.db, self._resources = db, resources
         resources.callback(db.close)
         db.execute("BEGIN")
         migrate(db)  # It is saved by the first commit, so a refused run changes nothing.
-        stored = db.execute("SELECT json FROM state").fetchone()
-        self.state = State(**json.loads(stored[0])) if stored else State()
+        self.state = self._stored_state()
+        self.secrets = UrlSecrets()
         self.resumed = self.catching_up = False
 
     @classmethod
@@ -122,6 +127,30 @@ class Ledger:
         self.db.backup(db := connect())
         self.db.execute("BEGIN")
         return Ledger(db, ExitStack())
+
+    def keep_out(self, secrets: UrlSecrets) -> None:
+        """Stores markers in place of these secrets. Call it before anything else is written."""
+        self._hide_stored(secrets)
+        self.db.keep_out(secrets)
+        self.secrets, self.state = secrets, self._stored_state()
+
+    def _hide_stored(self, secrets: UrlSecrets) -> None:
+        """Rewrites a ledger that has them in clear, as one from version 1.1 does."""
+        db = self.db
+        keys = db.execute("SELECT key FROM fetches ORDER BY id LIMIT 100").fetchall()
+        if keys == secrets.hide(keys):
+            return
+        db.create_function("hide", 1, secrets.hide)
+        for table, column in db.execute(_ALL_COLUMNS).fetchall():
+            db.execute(
+                f'UPDATE OR REPLACE "{table}" SET "{column}" = hide("{column}")'
+                f' WHERE "{column}" != hide("{column}")'
+            )
+        db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE); BEGIN")  # It drops old pages.
+
+    def _stored_state(self) -> State:
+        stored = self.db.execute("SELECT json FROM state").fetchone()
+        return State(**json.loads(stored[0])) if stored else State()
 
     @property
     def has_history(self) -> bool:

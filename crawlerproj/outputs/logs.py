@@ -17,6 +17,7 @@ from scrapy.settings import BaseSettings
 from scrapy.utils.log import get_scrapy_root_handler
 
 from crawlerproj.model.exits import RunError, UsageError
+from crawlerproj.model.url_secrets import pattern_for
 
 _SHORTEST_SECRET = 4  # hiding a "1" would hide every 1 in the log
 
@@ -94,14 +95,12 @@ class QuietLogFormatter(LogFormatter):
 
 @cache
 def _spellings(secret: str) -> re.Pattern[str]:
-    """Returns a pattern for the secret, with any of its characters percent-encoded."""
-    escapes = ("".join(f"%{byte:02X}" for byte in os.fsencode(char)) for char in secret)
-    pairs = zip(map(re.escape, secret), escapes, strict=True)
-    return re.compile("".join(f"(?:{plain}|{escape})" for plain, escape in pairs))
+    """Returns a pattern for the secret, also as a URL would spell it."""
+    return re.compile(pattern_for(secret))
 
 
 def hide(text: str, secrets: Collection[str]) -> str:
-    for secret in secrets:
+    for secret in sorted(secrets, key=len, reverse=True):  # One may contain another.
         if len(secret) >= _SHORTEST_SECRET:
             text = _spellings(secret).sub("***", text)
     return text

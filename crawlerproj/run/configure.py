@@ -48,7 +48,8 @@ def configure(settings: Settings, typed: dict[str, Any]) -> Configuration:
     if settings["LOG_FILE"]:
         prepare_log_file(settings["LOG_FILE"])
     select_components(settings)
-    return Configuration(arguments, from_job | typed, frozenset(secrets), notices)
+    given = arguments.url_secrets.hide(from_job | typed)  # A feed's name may show them.
+    return Configuration(arguments, given, frozenset(secrets), notices)
 
 
 def keep_list_intact(settings: Settings, file: Any) -> None:

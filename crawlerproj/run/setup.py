@@ -122,7 +122,12 @@ class Run:
 def _open_ledger(arguments: Arguments, settings: BaseSettings) -> Ledger:
     job = None if settings["DRY_RUN"] else settings["JOBDIR"]
     ledger = Ledger.for_job(Path(job)) if job else Ledger.temporary()
-    ledger.begin(_fingerprint(arguments, settings), settings["RESUME_MAX_AGE"])
+    fingerprint = _fingerprint(arguments, settings)
+    if secrets := arguments.url_secrets:
+        ledger.keep_out(secrets)
+        # Other values make other URLs, though the ledger has the same markers for them.
+        fingerprint += f" secrets={secrets.digest(ledger.state.salt)}"
+    ledger.begin(fingerprint, settings["RESUME_MAX_AGE"])
     ledger.state.columns = _columns(arguments, compares=bool(settings["JOBDIR"]))
     ledger.state.rules = asdict(_row_rules(arguments, settings))
     return ledger

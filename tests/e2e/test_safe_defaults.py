@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from crawlerproj.commands.crawl import repeat_notices
 from crawlerproj.model.exits import UsageError
 from tests.support.web import links, page
 
@@ -142,3 +143,8 @@ async def test_a_signed_in_crawl_skips_links_that_name_an_action(serve, crawl):
     assert set((await crawl(seeds, follow="site", DOWNLOAD_SLOTS=anonymous)).column("error")) == {
         None
     }
+
+
+def test_a_repeated_argument_is_said():
+    [notice] = repeat_notices(["file=a", "column=x", "file=b"])
+    assert notice.startswith("-a file= is given 2 times, and the last one wins.")
