@@ -53,6 +53,8 @@ def verdict_of(row: Mapping[str, Any]) -> Verdict:
         return _verdict_of_status(row.get("status"))
     if error == "connect" and str(row.get("detail")).startswith(WRONG_PROXY_LOGIN):
         return "unknown"
+    if error == "invalid_url" and row.get("url") == "":  # A table's row has no URL to judge.
+        return "unknown"
     if error in _DEAD:
         return "dead"
     return "alive" if error in _ALIVE else "unknown"
