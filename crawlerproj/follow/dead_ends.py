@@ -1,8 +1,13 @@
 """Sentences for the summary on where a crawl could not go further, and what to do about it."""
 
+import json
+import re
+import shlex
+
 from crawlerproj.follow.actions import ACTION_LINK
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.store import Ledger
+from crawlerproj.model.urls import endpoint, split
 
 _PAGES = """
 SELECT count(*), min(depth), key FROM results JOIN fetches ON id = fetch
@@ -16,6 +21,33 @@ _SIGN_IN = """depth = 0 AND (
     OR instr(notes, '"sign_in":true')
     AND NOT EXISTS (SELECT 1 FROM fetches WHERE session >= ?1 AND depth > 1)
 )"""
+_FIRST_SEED = """
+SELECT json_extract(notes, '$.searched') AS url FROM fetches CROSS JOIN results ON fetch = id
+WHERE depth = 0 AND fetches.session >= ?1 AND url IS NOT NULL LIMIT 1
+"""
+# Of the origins that got no row, the one with most paths that also lie under ?2, or most links.
+_MOST_LINKED_ORIGIN = """
+WITH unchecked AS (
+    SELECT key, instr(substr(key, 9), '/') + 8 AS path_start FROM fetches goal
+    WHERE session < ?1 AND key LIKE 'http%' AND EXISTS (
+        SELECT 1 FROM links JOIN fetches page ON page.id = source
+        WHERE target = goal.id AND page.session >= ?1
+    )
+)
+SELECT substr(key, 1, path_start - 1) AS origin, count(*), sum(length(key) > path_start AND EXISTS (
+    SELECT 1 FROM fetches own
+    WHERE own.key = ?2 || substr(unchecked.key, path_start) AND own.session >= ?1
+)) AS shared
+FROM unchecked GROUP BY origin
+HAVING NOT EXISTS (
+    SELECT 1 FROM fetches WHERE key >= origin || '/' AND key < origin || '0' AND session >= ?1
+)
+ORDER BY shared DESC, count(*) DESC LIMIT 1
+"""
+_PREVIEW_NAME = re.compile(
+    r"^[\d.]+$|^\[|^[^.]+$|\.(?:localhost|local|internal|(?:netlify|vercel)\.app|pages\.dev)$"
+    r"|(?:^|[.-])(?:preview|staging|stage|dev|qa|uat)\d*[.-]"
+)
 
 
 def dead_ends(ledger: Ledger) -> list[str]:
@@ -36,6 +68,34 @@ def dead_ends(ledger: Ledger) -> list[str]:
             " like logout or delete. To fetch one, put it in the list."
         )
     return notes
+
+
+def production_links(ledger: Ledger) -> str | None:
+    """Returns a note on the unchecked links of a preview that seem to name the production site.
+
+    That is the site whose paths the preview has too. Failing that, if the seed's own name is that
+    of a preview, it is the site with the most links.
+    """
+    db, run_start = ledger.db, ledger.state.run_start
+    seed = db.execute(_FIRST_SEED, (run_start,)).fetchone()
+    if not seed:
+        return None
+    preview = split(seed[0])
+    found = db.execute(_MOST_LINKED_ORIGIN, (run_start, preview.origin)).fetchone()
+    if not found or not (found[2] or _PREVIEW_NAME.search(preview.host)):
+        return None
+    origin, count, _ = found
+    production = split(origin + "/")
+    way = "build it with the preview's own address as its base URL"
+    if origin.partition(":")[0] == preview.origin.partition(":")[0]:
+        host, port = endpoint(preview.origin)
+        server = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        slots = json.dumps({production.host: {"connect_to": server}})
+        way = f"crawl -a url={origin}/ with -s DOWNLOAD_SLOTS={shlex.quote(slots)}"
+    return (
+        f"Links to {origin} that were not checked: {count:,}. If this is a preview of that site,"
+        f" {way}. With -a external=check, that site itself is asked."
+    )
 
 
 def has_only_seeds(ledger: Ledger) -> bool:

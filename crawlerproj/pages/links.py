@@ -9,7 +9,7 @@ from ada_url import join_url
 from crawlerproj.items import Link
 from crawlerproj.model.anchors import anchor_name
 from crawlerproj.model.masking import mask_in_prose, mask_password
-from crawlerproj.model.urls import MAX_LINE, split
+from crawlerproj.model.urls import MAX_LINE, has_mistyped_scheme, split
 from crawlerproj.pages.outline import Outline
 from crawlerproj.pages.session_ids import visitor_ids, without_session_id
 from crawlerproj.pages.text import one_line
@@ -74,7 +74,7 @@ def _text(label: list[str]) -> str:
 
 def _target(base: str, place: str, has_fragment: bool, encoding: str) -> tuple[str, bool] | None:
     if _OTHER_SCHEME.match(place):
-        return None
+        return (mask_password(one_line(place, 2000)), False) if has_mistyped_scheme(place) else None
     reference = place + "#" if has_fragment else place  # a space before # is not trailing
     path, mark, query = reference.partition("?")
     if not query.isascii() and not encoding.startswith("utf"):

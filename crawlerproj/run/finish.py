@@ -9,7 +9,7 @@ from scrapy import signals
 
 from crawlerproj.engine.shutdown import FINISHED, OFFLINE
 from crawlerproj.extensions.closespider import DEADLINE
-from crawlerproj.follow.dead_ends import dead_ends, has_only_seeds
+from crawlerproj.follow.dead_ends import dead_ends, has_only_seeds, production_links
 from crawlerproj.ledger.anchor_history import note_missing_anchors
 from crawlerproj.ledger.links import broken_links
 from crawlerproj.model.exits import CrawlError
@@ -127,6 +127,8 @@ def _notes(run: Run, loop: RunLoop) -> list[str]:
         notes.append(f"Results kept, as they are younger than REFETCH_AFTER: {run.reuse.kept:,}.")
     for limit, count in (run.graph.trapped() if run.graph else {}).items():
         notes.append(f"Links not followed, as they look like a trap ({limit}): {count:,}.")
+    if run.graph and run.arguments.external == "skip" and (note := production_links(run.ledger)):
+        notes.append(note)
     if run.arguments.anchors:
         missing = sum(link.error == "missing_anchor" for link in broken_links(run.ledger))
         if missing:

@@ -1,5 +1,7 @@
 """Anchors, stylesheets, exclusions, and crawls that cannot go on."""
 
+import re
+
 import pytest
 
 from crawlerproj.config.arguments import combine
@@ -133,6 +135,18 @@ async def test_a_crawl_that_went_on_elsewhere_stays_quiet_about_a_nofollow_page(
     web = serve({"/": links("/a"), "/a": page("<meta name=robots content=none><a href=/b>")})
     run = await crawl([web.url()], follow="site", ROBOTSTXT_OBEY=1)
     assert (len(run.summary.notes), run.summary.warnings) == (1, [])
+
+
+async def test_a_preview_is_told_how_to_check_its_links_to_production(serve, crawl):
+    production = "http://www.shop.localhost"
+    others = [f"http://forge.localhost/{number}" for number in range(3)]
+    home = links("/a", f"{production}/a", f"{production}/gone", *others)
+    web = serve(lambda seen: {"/": home, "/a": page()}.get(seen.path, page(status=404)))
+    (note,) = (await crawl([web.url()], follow="site")).summary.notes
+    assert f"Links to {production} that were not checked: 2." in note
+    url, slots = re.search(r"url=(\S+) with -s DOWNLOAD_SLOTS='(.*)'", note).groups()
+    run = await crawl([url], follow="site", DOWNLOAD_SLOTS=slots)
+    assert (f"{production}/gone", 404) in run.column("url", "status")
 
 
 async def test_the_way_out_of_nofollow_works_with_a_stored_job(serve, crawl, tmp_path):

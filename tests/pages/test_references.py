@@ -41,6 +41,11 @@ def test_markup_that_no_browser_requests(markup):
         '<div data-background-image="url(a.png)">',
         '<link rel=preload imagesrcset="a.png 1x">',
         "<input type=image src=a.png>",
+        "<meta property=og:image content=a.png><meta property=og:image:width content=1200>",
+        "<meta name=twitter:image content=a.png><meta name=twitter:image:alt content=a.b>",
+        "<meta property=og:video:secure_url content=a.png>",
+        "<link rel=alternate hreflang=de href=a.png>",
+        "<link rel=alternate type=application/atom+xml href=a.png>",
         "<svg><use xlink:href=a.png#icon /></svg>",
         "<script type=module src=a.png></script>",
         "<template shadowrootmode=open><img src=a.png></template>",
@@ -48,6 +53,22 @@ def test_markup_that_no_browser_requests(markup):
 )
 def test_assets_of_a_page(markup):
     assert (targets(markup), targets(markup, assets=False)) == (["a.png"], [])
+
+
+def test_a_mistyped_scheme_is_a_broken_link_and_another_scheme_is_none():
+    typos = ["htps://a.test/", "htp://a.test/", "ttps://a.test/", "hhttp://a.test/", "htpts://a"]
+    others = ["mailto:ann@a.test", "tel:1", "slack://open", "ftp://a.test/", "ftps://a", "sms:1"]
+    links = content("".join(f"<a href={href}>" for href in typos + others), links=True).links
+    assert [(link.target, link.is_valid) for link in links] == [(typo, False) for typo in typos]
+
+
+@pytest.mark.parametrize(
+    ("value", "is_noindex"),
+    [("otherbot: noindex, none", False), ("otherbot: index, googlebot: none", True)],
+)
+def test_noindex_for_another_robot_is_not_for_us(value, is_noindex):
+    response = Response(HOME, headers={"X-Robots-Tag": value})
+    assert bool(header_directives(response) & {"noindex", "none"}) == is_noindex
 
 
 def test_assets_of_a_stylesheet():
