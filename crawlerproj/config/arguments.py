@@ -13,6 +13,7 @@ from crawlerproj.config import values as v
 from crawlerproj.config.extract import Extractor, parse_extract
 from crawlerproj.config.extras import require_extra
 from crawlerproj.config.options import OPTIONS
+from crawlerproj.config.template import Template, parse_template
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.masking import mask_password
 from crawlerproj.model.url_secrets import UrlSecrets
@@ -21,10 +22,12 @@ from crawlerproj.verdicts.checks.table import CHECKS, DEFAULT_CHECKS, chosen_che
 
 SOURCES = ("file", "url", "sitemap")
 FORMATS = (
-    *("text", "csv", "tsv", "commas", "semicolons", "bars", "json", "jsonl", "markdown"),
+    *("text", "csv", "tsv", "commas", "semicolons", "bars", "blanks", "json", "jsonl"),
+    *("prose", "markdown", "html"),
     *("xml", "sitemap", "rss", "atom", "opml", "bookmarks", "xlsx", "xls", "ods", "parquet"),
 )
 
+_SAY_THE_URL = {"url", "sitemap", "column"}
 _FORMAT_ALIASES = {"txt": "text", "md": "markdown", "jl": "jsonl", "ndjson": "jsonl"}
 
 
@@ -43,6 +46,7 @@ class Arguments:
     format: str | None = None
     encoding: str | None = None
     base: str | None = None
+    template: Template | None = None
     expect_url: str | None = None
     expect_status: str | None = None
     expect_text: str | None = None
@@ -115,6 +119,8 @@ def _format(value: Any) -> str | None:
 def _base(value: Any) -> str | None:
     if not (url := trim(v.text(value) or "")):
         return None
+    if "{" in url or "}" in url:
+        raise ValueError("a URL with no braces (to make URLs from columns, use template)")
     url = url if "://" in url or is_path(url) else f"https://{url}"
     if not isinstance(parse_line(url), Address) or not url.lower().startswith("http"):
         raise ValueError("a URL, such as https://www.example.org/")
@@ -162,9 +168,13 @@ ARGUMENTS: dict[str, tuple[v.Parser, str]] = {
     "sitemap": (_sitemap, "URL of a sitemap, sitemap index or robots.txt to take the list from"),
     "column": (_name_or_number, "The column with the URLs, by name or number from 1"),
     "sheet": (_name_or_number, "The sheet of a workbook, by name or number from 1"),
-    "format": (_format, "Overrules the guess of the list's format: text, csv, tsv, json and more"),
+    "format": (
+        _format,
+        "Overrules the guess of the list's format: text, csv, blanks, prose and more",
+    ),
     "encoding": (v.encoding, "Overrules the guess of the list's encoding, as in cp850"),
     "base": (_base, "The URL against which the list's relative URLs are resolved"),
+    "template": (parse_template, "Makes each line's URL from its columns: https://a.test/{id}"),
     "expect_url": (v.text, "Where each line should end: a column's name, or one URL"),
     "expect_status": (_name_or_number, "Each line's first status: a column's name, or one status"),
     "expect_text": (_name_or_number, "What each page should show: a column's name, or one text"),
@@ -211,6 +221,8 @@ def combine(typed: Mapping[str, Any], from_job: Mapping[str, Any]) -> Arguments:
         raise UsageError("Say what to crawl: -a file=urls.txt, -a url=URL or -a sitemap=URL.")
     if len(sources) > 1:
         raise UsageError(f"Give one of file, url and sitemap, not {' and '.join(sources)}.")
+    if merged.get("template") and (others := _SAY_THE_URL & {n for n in merged if merged[n]}):
+        raise UsageError(f"Give one of template and {min(others)}: each says what a line's URL is.")
     asked = merged["field_columns"] = merged.get("fields", ())
     merged["fields"] = tuple(name for name in asked if field_named(name).read)
     if "missing_anchor" in merged.get("checks", ()):

@@ -1,4 +1,7 @@
-"""Finds a table's column of URLs, by its name and its content."""
+"""Finds a table's header and its column of URLs, by their names and their content.
+
+The header and all above it get no row, so a row that is in doubt counts as data.
+"""
 
 import re
 from collections import Counter
@@ -6,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawlerproj.config.arguments import Arguments
+from crawlerproj.config.template import Template
 from crawlerproj.config.values import did_you_mean
 from crawlerproj.inputs.cells import (
     Name,
@@ -23,6 +27,7 @@ from crawlerproj.verdicts.expectations import column_role
 
 _OLD = re.compile(r"(?<![a-z])(old|from|source|current|legacy|before)(?![a-z])", re.IGNORECASE)
 _NEW = re.compile(r"(?<![a-z])(new|to|target|destination|after)(?![a-z])", re.IGNORECASE)
+_NUMBERED_TITLE = re.compile(r"column_\d+")
 _TRY_BASE = "holds relative URLs, which need -a base=."
 
 _DEEPEST = 50
@@ -38,8 +43,8 @@ _FAILED_URL = re.compile(
 
 
 class Layout(NamedTuple):
-    header: int | None  # index in the sample
-    column: int
+    header: int | None  # its index in the sample
+    column: int | None  # None if a template makes the URLs
     remarks: list[str]
     is_doubtful: bool = False  # chosen for bare names alone, such as Node.js
 
@@ -60,7 +65,7 @@ class _ColumnFacts(NamedTuple):
     filled: int
 
     def beats(self, other: "_ColumnFacts") -> bool:
-        """Where the names point one way and the content another, neither does."""
+        """Returns True if this column is the better. Neither is, if names and content differ."""
         if self.name == Name.URL and other.name != Name.URL:
             return bool(self.urls)
         if self.kind > other.kind:
@@ -77,14 +82,20 @@ class _ColumnFacts(NamedTuple):
         return 2 * self.paths > self.filled and self.urls < self.paths
 
     @property
+    def role(self) -> str:
+        return column_role(self.title or f"column_{self.place + 1}")
+
+    @property
     def label(self) -> str:
         return _label(self.title, self.place)
 
 
 def find_layout(sample: Table, arguments: Arguments, name: str, has_header: bool = False) -> Layout:
-    """`sample` holds the first rows, empty ones too."""
+    """Returns the layout of a table whose first rows, empty ones too, are `sample`."""
+    if arguments.template:
+        return Layout(0 if has_header else template_header(sample, arguments.template), None, [])
     kinds = [[url_kind(cell, arguments.base) for cell in row] for row in sample]
-    header = 0 if has_header else find_header(sample, kinds, arguments)
+    header = 0 if has_header else _find_header(sample, kinds, arguments)
     titles = [trim(cell) for cell in sample[header]] if header is not None else []
     width = max(map(len, sample))
     if arguments.column:
@@ -97,9 +108,9 @@ def find_layout(sample: Table, arguments: Arguments, name: str, has_header: bool
         for index, row in enumerate(sample)
         if index >= start and any(map(trim, row)) and not row[0].startswith("# ")
     ]
-    expected = {"expect_url", "expect_text", *expectation_titles(arguments)}
+    expected = {"expect_url", "expect_text", *_expectation_titles(arguments)}
     columns = [_survey(place, titles, body) for place in range(width)]
-    columns = [column for column in columns if column_role(column.title) not in expected]
+    columns = [one for one in columns if one.role not in expected]
     relative = [f"The column {one.label} {_TRY_BASE}" for one in columns if one.is_relative][:1]
     candidates = _candidates(columns)
     if arguments.base and not candidates:  # a word such as `shoes` may be a relative URL
@@ -125,8 +136,20 @@ def find_layout(sample: Table, arguments: Arguments, name: str, has_header: bool
     return Layout(header, chosen.place, remarks, is_doubtful)
 
 
+def template_header(sample: Table, template: Template) -> int | None:
+    """Returns the index of the row that has most of the template's names."""
+    names = set(map(column_role, template.names))
+    counts = [len(names.intersection(map(column_role, row))) for row in sample[:_DEEPEST]]
+    if any(counts):
+        return counts.index(max(counts))
+    if all(_NUMBERED_TITLE.fullmatch(name) for name in names):
+        return None
+    # The refusal will show the first row's cells as the columns that there are.
+    return next((index for index, row in enumerate(sample) if any(row)), None)
+
+
 def _fuller(chosen: _ColumnFacts, candidates: list[_ColumnFacts], rows: int) -> _ColumnFacts | None:
-    """A column with a URL in nearly every row, if the chosen one has gaps."""
+    """Returns a column with a URL in nearly every row, if the chosen one has gaps."""
     for other in candidates:
         is_plausible = other.kind >= chosen.kind or other.name >= Name.PLAIN
         if is_plausible and chosen.urls < 0.9 * rows <= other.urls:
@@ -175,8 +198,9 @@ def _named_column(wanted: str, titles: list[str], width: int, name: str) -> int:
     for place, title in enumerate(titles):
         if column_role(title) == column_role(wanted):
             return place
-    if wanted.isdecimal() and 1 <= int(wanted) <= width:
-        return int(wanted) - 1
+    number = wanted.removeprefix("column_")
+    if number.isdecimal() and 1 <= int(number) <= width:
+        return int(number) - 1
     has = f"Its columns are {_quote(titles)}" if titles else f"It has {width}, and no header"
     raise NoUrlColumn(f"{name} has no column {wanted}. {has}.{did_you_mean(wanted, titles)}")
 
@@ -193,14 +217,14 @@ def _listed(labels: list[str]) -> str:
     return ", ".join(labels[:30]) + (", …" if len(labels) > 30 else "")
 
 
-def find_header(sample: Table, kinds: list[list[Url]], arguments: Arguments) -> int | None:
-    """`kinds` has the kind of each cell of the sample."""
+def _find_header(sample: Table, kinds: list[list[Url]], arguments: Arguments) -> int | None:
+    """Returns the index of the header, if any. `kinds` has the kind of each cell of the sample."""
     rows = [[trim(cell) for cell in row] for row in sample]
     known = set(_EXPECTATIONS)
     if arguments.column and not arguments.column.isdecimal():
         known = {column_role(arguments.column)}
     # These may be values and not names, so they count only above the first URL.
-    perhaps = expectation_titles(arguments)
+    perhaps = _expectation_titles(arguments)
     for index, row in enumerate(rows[:_DEEPEST]):
         if any(kinds[index]):
             perhaps = set()
@@ -209,8 +233,8 @@ def find_header(sample: Table, kinds: list[list[Url]], arguments: Arguments) -> 
     return _HeaderSearch(rows, kinds).header()
 
 
-def expectation_titles(arguments: Arguments) -> set[str]:
-    """The columns that the arguments may name, spelt as `column_role` spells them."""
+def _expectation_titles(arguments: Arguments) -> set[str]:
+    """Returns the columns that the arguments may name, spelt as `column_role` spells them."""
     given = (arguments.expect_url, arguments.expect_status, arguments.expect_text)
     return {column_role(title) for title in given if title and not _NUMBER.fullmatch(title)}
 
@@ -258,7 +282,7 @@ class _HeaderSearch:
         return Url.FULL not in self._kinds[index] and self._best_name(index) >= Name.PLAIN
 
     def _is_title(self, index: int, header: int) -> bool:
-        """Whether a row with a URL is the site's name, or a pair such as `Property, URL`."""
+        """Returns True if a row with a URL is the site's name, or a pair like `Property, URL`."""
         if self._filled[index] == 1:
             return self._usual > 2 or (self._usual == 2 and Url.FULL not in self._kinds[index])
         is_pair = self._filled[index] == 2 and not self._kinds[index][0]
@@ -268,7 +292,7 @@ class _HeaderSearch:
         return 2 * self._filled[index] > self._usual
 
     def _unnamed(self) -> int | None:
-        """The first full row of the block above the first URL."""
+        """Returns the first full row of the block above the first URL."""
         if not self._body:
             return next(filter(self._is_wide, range(len(self._rows))), None)
         header = None

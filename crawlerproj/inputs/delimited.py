@@ -1,4 +1,7 @@
-"""CSV and its relatives."""
+"""Reads CSV and its relatives, forgiving what editing by hand breaks.
+
+URLs may have commas, semicolons and bars in them, so much of this tells a table from plain lines.
+"""
 
 import csv
 import re
@@ -9,13 +12,17 @@ from itertools import chain, islice
 from typing import IO
 
 from crawlerproj.config.arguments import Arguments
-from crawlerproj.inputs.cells import Name, Url, name_kind, url_kind
+from crawlerproj.config.template import Template
+from crawlerproj.inputs.blanks import is_aligned
+from crawlerproj.inputs.cells import FILE_END, Name, Url, is_url_alone, name_kind, url_kind
 from crawlerproj.inputs.columns import find_layout
 from crawlerproj.inputs.lines import read_lines
 from crawlerproj.inputs.listing import MAX_COLUMNS, MAX_RECORD, SAMPLE_ROWS, Listing
+from crawlerproj.inputs.prose import is_sentence
 from crawlerproj.inputs.tables import table_listing
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.urls import Address, parse_line, trim
+from crawlerproj.verdicts.expectations import column_role
 
 # The delimiters that each value of the argument `format` allows. The first is its default.
 DELIMITED_FORMATS = {"csv": ",;|", "tsv": "\t", "commas": ",", "semicolons": ";", "bars": "|"}
@@ -27,7 +34,6 @@ _QUOTED_WHOLE = re.compile(r'"((?:[^"]|"")*+)"[,;]*\n?')
 
 DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 
-_FILE_END = re.compile(r"\.(?:html?|php|aspx?|pdf|docx?|xlsx?|jpe?g|png)$")
 _OPEN_ENDED = re.compile(r"[?#]|/@-?\d")
 _PARAMETER = re.compile(r"\w=|&\w")
 # A status, a date, an e-mail address or a word with a capital.
@@ -35,10 +41,9 @@ _VALUE = re.compile(
     r"20[014]|30[123478]|40[01345]|410|429|50[0234]|\d{4}-\d\d-\d\d.*|\d\d?/\d\d?/\d+"
     r"|[\w.+-]+@[\w-]+\.[\w.-]+|[^\W\da-z_][^\W\d_]+"
 )
-_NUMBER = re.compile(r"\d[\d.]*")
 _Merit = tuple[int, ...]
 
-ONE_COLUMN, SPACES = "\0", " "
+ONE_COLUMN = "\0"
 
 csv.field_size_limit(max(2 * MAX_RECORD, csv.field_size_limit()))
 
@@ -46,9 +51,9 @@ csv.field_size_limit(max(2 * MAX_RECORD, csv.field_size_limit()))
 def delimited_listing(
     name: str, text: IO[str], head: list[str], arguments: Arguments, is_named_table: bool
 ) -> Listing | None:
-    """`head` has the first lines of `text`. None if they are plain lines, and no table."""
+    """Returns the table's listing, or None if `head`, the first lines of `text`, is no table."""
     lines = read_lines(text, MAX_RECORD)
-    is_named_table = is_named_table or bool(arguments.column)
+    is_named_table = is_named_table or bool(arguments.column or arguments.template)
     allowed = DELIMITED_FORMATS.get(arguments.format or "", "")
     delimiter: str | None = allowed if len(allowed) == 1 else None
     if head and (stated := _SEPARATOR_LINE.match(head[0].rstrip("\n"))):
@@ -58,13 +63,16 @@ def delimited_listing(
         head, lines = list(map(_unquoted, head)), map(_unquoted, lines)
     is_guessed = not delimiter
     absolute = _with_absolute_paths(head) if arguments.base else head
-    delimiter = delimiter or find_delimiter(absolute, is_named_table, allowed) or allowed[:1]
+    if arguments.template and not delimiter:
+        delimiter = _delimiter_around_names(head, arguments.template, allowed)
+    delimiter = delimiter or _find_delimiter(absolute, is_named_table, allowed) or allowed[:1]
     # A CSV file of one column may still have quotes, a title and a header.
     has_url = any(map(url_kind, absolute[:SAMPLE_ROWS]))
-    if not (delimiter or arguments.column or (is_named_table and has_url)):
+    is_one_column = arguments.column or arguments.template or (is_named_table and has_url)
+    if not delimiter and (not is_one_column or is_aligned(head, arguments)):
         return None
     delimiter = delimiter or ONE_COLUMN
-    sample = list(islice(records(head, delimiter), SAMPLE_ROWS))
+    sample = list(islice(_records(head, delimiter), SAMPLE_ROWS))
     if not sample:
         return None
     try:
@@ -74,8 +82,13 @@ def delimited_listing(
             error.args = (f"{error} If each line is one URL, say -a format=text.",)
         raise
     header, place = layout.header, layout.column
-    rows = records(lines, delimiter)
-    if header is not None and place < len(sample[header]) and delimiter in ",;|":
+    rows = _records(lines, delimiter)
+    if (
+        delimiter in ",;|"
+        and header is not None
+        and place is not None
+        and place < len(sample[header])
+    ):
         width = len(sample[header])
         rows = _mended(rows, width, place, delimiter)
         sample[header:] = _mended(sample[header:], width, place, delimiter)
@@ -85,23 +98,33 @@ def delimited_listing(
     return listing
 
 
+def _delimiter_around_names(head: list[str], template: Template, allowed: str) -> str | None:
+    """Returns the delimiter that sets one of the template's names apart from other titles."""
+    names = set(map(column_role, template.names))
+    for delimiter in allowed or DELIMITERS:
+        for row in _rows(head, delimiter):
+            if names.intersection(map(column_role, row)) and len(row) > 1:
+                return delimiter
+    is_title = (column_role(line.strip('"\n')) in names for line in head[:SAMPLE_ROWS])
+    return ONE_COLUMN if any(is_title) else None
+
+
 def _with_absolute_paths(lines: list[str]) -> list[str]:
-    """So that the search for a delimiter takes relative URLs for the URLs that they will be."""
+    """Returns the lines with paths made absolute, so that the search for a delimiter sees URLs."""
     return [_PATH_START.sub("https://base.invalid/", line) for line in lines]
 
 
 def _describe(delimiter: str) -> str:
-    names = {**DELIMITERS, SPACES: "spaces"}
-    separated = f"a table separated by {names.get(delimiter, repr(delimiter))}"
+    separated = f"a table separated by {DELIMITERS.get(delimiter, repr(delimiter))}"
     return "one column" if delimiter == ONE_COLUMN else separated
 
 
 def _is_quoted_whole(head: list[str]) -> bool:
-    """As Excel saves a CSV file that it opened with the wrong delimiter: each row is one cell."""
+    """Returns True if each row is one cell, as Excel saves CSV opened with the wrong delimiter."""
     lines = [line for line in head[:SAMPLE_ROWS] if line.strip()]
     if len(lines) < 2 or not all(map(_QUOTED_WHOLE.fullmatch, lines)) or url_kind(lines[0]):
         return False
-    return find_delimiter(list(map(_unquoted, lines)), is_named_table=False) is not None
+    return _find_delimiter(list(map(_unquoted, lines)), is_named_table=False) is not None
 
 
 def _unquoted(line: str) -> str:
@@ -112,12 +135,12 @@ def _unquoted(line: str) -> str:
 def _mended(
     rows: Iterable[list[str]], width: int, place: int, delimiter: str
 ) -> Iterator[list[str]]:
-    """A row wider than the header has a delimiter that wanted quotes: in the URL, or before it."""
+    """Yields the rows, and joins up what an unquoted delimiter in or before the URL split."""
     for row in rows:
         if len(row) > width and row[-1].strip():
             last = place + len(row) - width
             if url_kind(row[place]) == Url.FULL:
-                lean = leaning(row[place], row[place + 1 : last + 1])
+                lean = _leaning(row[place], row[place + 1 : last + 1])
                 if lean == Lean.URL or (lean == Lean.EITHER and place == width - 1):
                     row[place : last + 1] = [delimiter.join(row[place : last + 1])]
             elif place and url_kind(row[last]) > url_kind(row[place]):
@@ -134,19 +157,17 @@ class Lean(IntEnum):
     CELLS = 2
 
 
-def find_delimiter(lines: list[str], is_named_table: bool, allowed: str = "") -> str | None:
-    """None when each line is one entry. `allowed` narrows the choice."""
+def _find_delimiter(lines: list[str], is_named_table: bool, allowed: str = "") -> str | None:
+    """Returns the likeliest of the `allowed` delimiters, or None if the lines are no table."""
     merits = {one: _merit(_rows(lines, one), one, is_named_table) for one in allowed or DELIMITERS}
     best = max(merits, key=merits.__getitem__)
-    if merits[best]:
-        return best
-    return SPACES if not allowed and _is_aligned(_rows(lines, SPACES)) else None
+    return best if merits[best] else None
 
 
-def leaning(url: str, following: Sequence[str]) -> Lean:
+def _leaning(url: str, following: Sequence[str]) -> Lean:
     if not following[0].strip():
         return Lean.CELLS
-    if any(" " in cell.rstrip() for cell in following) and not _FILE_END.search(following[-1]):
+    if any(" " in cell.rstrip() for cell in following) and not FILE_END.search(following[-1]):
         return Lean.CELLS
     if "?" not in url and any(url_kind(cell) == Url.FULL for cell in following):
         return Lean.CELLS
@@ -155,16 +176,16 @@ def leaning(url: str, following: Sequence[str]) -> Lean:
         return Lean.EITHER if is_value else Lean.URL
     if any(map(_PARAMETER.search, following)) and not is_value:
         return Lean.URL
-    return Lean.LIKELY_CELLS if is_value or url[-1] == "/" or _FILE_END.search(url) else Lean.EITHER
+    return Lean.LIKELY_CELLS if is_value or url[-1] == "/" or FILE_END.search(url) else Lean.EITHER
 
 
 def _rows(lines: list[str], delimiter: str) -> list[list[str]]:
-    rows = islice(records(lines, delimiter), SAMPLE_ROWS)
+    rows = islice(_records(lines, delimiter), SAMPLE_ROWS)
     return [row for row in rows if any(map(trim, row)) and not _is_remark(row)]
 
 
 def _is_remark(row: list[str]) -> bool:
-    """Not `#url,name`, nor `#news,URL`."""
+    """Returns True for a comment, but not for a header `#url,name` or a row `#news,URL`."""
     first = row[0].strip()
     if not first.startswith("#"):
         return False
@@ -174,7 +195,7 @@ def _is_remark(row: list[str]) -> bool:
 
 
 def _merit(rows: list[list[str]], delimiter: str, is_named_table: bool) -> _Merit:
-    """Empty if the rows are no table."""
+    """Returns a value that is greater for a likelier table, and empty if the rows are no table."""
     if delimiter == "\t" and all(sum(map(bool, map(trim, row))) == 1 for row in rows):
         return ()  # indented lines
     places = [next((i for i, cell in enumerate(row) if url_kind(cell)), None) for row in rows]
@@ -183,6 +204,8 @@ def _merit(rows: list[list[str]], delimiter: str, is_named_table: bool) -> _Meri
         width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
         is_regular = width > 1 and count > len(rows) / 2
         return (0, width) if is_regular and (is_named_table or _names_urls(rows[0])) else ()
+    if not is_named_table and _is_mostly_prose(rows, places):
+        return ()
     split = [(row, at) for row, at in with_url if len(row) > 1]
     leanings = [_row_leaning(row, at, delimiter) for row, at in split]
     widths = Counter(len(row) for row, _ in split)
@@ -210,6 +233,27 @@ def _merit(rows: list[list[str]], delimiter: str, is_named_table: bool) -> _Meri
     return merit if is_table else ()
 
 
+def _is_mostly_prose(rows: list[list[str]], places: list[int | None]) -> bool:
+    """Returns True if sentences and URLs among words outnumber the rows with a URL in a cell.
+
+    `places` has the column of each row's first URL.
+    """
+    shapes = Counter((len(row), at) for row, at in zip(rows, places, strict=True) if at is not None)
+    (width, place), _ = shapes.most_common(1)[0]
+    if any(len(row) == width > 1 and name_kind(row[place]) >= Name.PLAIN for row in rows):
+        return False
+    fitting = prose = 0
+    for row, at in zip(rows, places, strict=True):
+        line = " ".join(row)
+        if at is not None and len(row) > 1 and is_url_alone(trim(row[at])):
+            fitting += 1
+        elif at is None and len(row) != width:
+            prose += "://" in line or is_sentence(line)
+        elif at is None:
+            prose += "://" in line
+    return prose > fitting
+
+
 def _names_urls(row: list[str]) -> bool:
     return any(name_kind(cell) >= Name.PLAIN for cell in row)
 
@@ -217,27 +261,15 @@ def _names_urls(row: list[str]) -> bool:
 def _row_leaning(row: list[str], place: int, delimiter: str) -> Lean:
     if place or not isinstance(parse_line(trim(delimiter.join(row))), Address):
         return Lean.CELLS
-    return leaning(row[0], row[1:])
+    return _leaning(row[0], row[1:])
 
 
-def _is_aligned(rows: list[list[str]]) -> bool:
-    """As `uniq -c` and `curl -w` print: nothing but numbers beside the URLs."""
-    if len(rows) < 2 or len({len(row) for row in rows}) > 1 or len(rows[0]) < 2:
-        return False
-    return all(
-        any(map(url_kind, row)) and all(url_kind(c) or _NUMBER.fullmatch(c) for c in row)
-        for row in rows
-    ) and not rows[0][0].endswith(".")
-
-
-def records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    """A quote that never closes spoils its own line alone; the csv module would eat the rest."""
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """Yields rows of cells. An unclosed quote spoils only its own line, unlike in `csv`."""
     source = iter(lines)
     line = next(source, None)
     while line is not None:
-        if delimiter == SPACES:
-            yield line.split(maxsplit=MAX_COLUMNS + 1) or [""]
-        elif '"' not in line:
+        if '"' not in line:
             yield _split(line, delimiter)
         else:
             taken = [line]
@@ -284,7 +316,7 @@ def _loosely(line: str, delimiter: str) -> list[str]:
 
 
 def _are_rows(lines: list[str], delimiter: str) -> bool:
-    """Whether the lines of one record are whole rows between two stray quotes."""
+    """Returns True if the lines of one record are whole rows between two stray quotes."""
     if len(lines) < (2 if delimiter == "\t" else 3):  # a note may well have one line like a row
         return False
     shapes = (

@@ -4,13 +4,15 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import PurePath
+from typing import IO
 
 from crawlerproj.config.arguments import Arguments
-from crawlerproj.inputs import bookmarks, jsonlists, markdown
+from crawlerproj.inputs import blanks, documents, jsonlists, prose
 from crawlerproj.inputs.cells import url_kind
 from crawlerproj.inputs.delimited import DELIMITED_FORMATS, delimited_listing
 from crawlerproj.inputs.encodings import NAME_THE_ENCODING, Decoder
-from crawlerproj.inputs.lines import text_entries
+from crawlerproj.inputs.lines import is_download_list, text_entries
 from crawlerproj.inputs.listing import HEAD, SAMPLE_ROWS, Entry, Listing
 from crawlerproj.inputs.streams import Peekable
 from crawlerproj.inputs.xmllists import find_root, xml_listing
@@ -22,7 +24,13 @@ _FEW_LINES = 20
 _SENTENCE_WORDS = 8
 _XML_FORMATS = ("xml", "sitemap", "rss", "atom", "opml")
 _MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx")
+_HTML_SUFFIXES = (".html", ".htm", ".xhtml")
+_PROSE_SUFFIXES = (
+    *(".rst", ".adoc", ".asciidoc", ".tex", ".bib", ".ris"),
+    *(".yaml", ".yml", ".cff", ".toml", ".eml", ".mbox"),
+)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+_IF_LINES = "If each line is one URL, say -a format=text."
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _MARKUP = re.compile(r"<(\?xml|!--|!doctype|(html|head)[\s>])", re.IGNORECASE)
 _HTML = re.compile(r"<!doctype html|<html\b|<a\s[^<>]*href=|<t[dr]\b", re.IGNORECASE)
@@ -34,10 +42,18 @@ _JSON = re.compile(
 
 
 class TextFile:
-    """Chooses the reader for a file that is text, unless the user has named its format."""
+    """Chooses the reader for a file that is text, unless the user has named its format.
 
-    def __init__(self, name: str, stream: Peekable, suffix: str, arguments: Arguments) -> None:
-        self._name, self._stream, self._suffix, self._arguments = name, stream, suffix, arguments
+    `folder_url` is what a document's relative links are relative to.
+    """
+
+    def __init__(
+        self, name: str, stream: Peekable, path: str, arguments: Arguments, folder_url: str | None
+    ) -> None:
+        self._name, self._stream, self._arguments = name, stream, arguments
+        self._path, self._folder_url = PurePath(path.lower().removesuffix(".gz")), folder_url
+        self._suffix = self._path.suffix
+        self._wants_columns = bool(arguments.column or arguments.template)
         self._decoder = Decoder(name, stream, arguments.encoding)
         self._head = head = self._decoder.head
         self._is_whole = stream.is_whole and len(stream.peek(HEAD + 1)) <= HEAD
@@ -64,6 +80,7 @@ class TextFile:
         return listing
 
     def _remark_on_encoding(self, listing: Listing) -> bool:
+        """Returns True if the encoding is a guess other than UTF-8, which the listing now says."""
         encoding = self._decoder.encoding
         if not encoding or encoding.startswith("utf"):
             return False
@@ -77,13 +94,18 @@ class TextFile:
         self._remark_on_encoding(listing)
 
     def _guess_format(self) -> str | None:
-        """None for lines, which may yet be a table."""
+        """Returns None for lines, which may yet be a table or prose."""
         is_named_lines = self._suffix in (".jsonl", ".jl", ".ndjson")
         start = self._json_start
         if self._suffix in _MARKDOWN_SUFFIXES and not self._preamble.lstrip().startswith("```json"):
-            return None if markdown.is_plain_list(self._lines) else self._table_or_document()
+            return None if documents.is_plain_list(self._lines) else self._table_or_markdown()
+        is_json_in_yaml = self._suffix in (".yaml", ".yml") and _JSON.match(start)
+        if self._suffix in _PROSE_SUFFIXES and not (is_json_in_yaml or self._wants_columns):
+            return None if documents.is_plain_list(self._lines) and start else "prose"
+        if self._suffix not in _TABLE_SUFFIXES and prose.is_mail(self._head):
+            return "prose"
         if self._suffix not in _TABLE_SUFFIXES and self._is_unnamed_markdown():
-            return self._table_or_document()
+            return self._table_or_markdown()
         if markup := self._guess_markup():
             return markup
         if _JSON.match(start) or (is_named_lines and _JSON_STRING.match(start)):
@@ -93,14 +115,14 @@ class TextFile:
         return None
 
     def _is_unnamed_markdown(self) -> bool:
-        is_data = self._arguments.column or find_root(self._head) or _JSON.match(self._json_start)
-        return not is_data and markdown.looks_like_document(self._lines)
+        is_data = self._wants_columns or find_root(self._head) or _JSON.match(self._json_start)
+        return not is_data and documents.looks_like_markdown(self._lines)
 
-    def _table_or_document(self) -> str | None:
-        """A document that is one table keeps its other columns."""
-        if self._arguments.column:
+    def _table_or_markdown(self) -> str | None:
+        """Returns None for a document that is one table, so that it keeps its other columns."""
+        if self._wants_columns:
             return None
-        if markdown.is_one_table(self._lines):
+        if documents.is_one_table(self._lines):
             with suppress(UsageError):
                 unread = io.StringIO()
                 if delimited_listing(self._name, unread, self._lines, self._arguments, False):
@@ -110,33 +132,31 @@ class TextFile:
     def _guess_markup(self) -> str | None:
         head = self._head
         start, root = trim(head), find_root(head)
-        if not start.startswith("<"):
+        is_named_page = self._suffix in _HTML_SUFFIXES and _HTML.search(head)
+        if not start.startswith("<") and not is_named_page:
             # A server's warning may have been saved above a sitemap.
             return "xml" if root and self._suffix in (".xml", ".rss", ".atom", ".opml") else None
-        if root:
+        if root and not _HTML.search(head, 0, root.start()):
             return "xml"
-        if bookmarks.LOOKS_LIKE.search(head):
+        if documents.BOOKMARKS.search(head):
             return "bookmarks"
+        if is_named_page:
+            return "html"
         if not _MARKUP.match(start) and ("</" not in head or "://" not in head):
             return None
         if not _MARKUP.match(start) and _has_url_line(head):
             return None
-        if _HTML.search(head[:2000]):
-            raise UsageError(f"{self._name} is a web page, not a list of URLs or a bookmarks file.")
-        return "xml"
+        return "html" if not root and _HTML.search(head[:2000]) else "xml"
 
     def _read_as(self, format: str | None) -> Listing:
         name, arguments = self._name, self._arguments
-        if format in _XML_FORMATS:  # where a bad byte spoils its own URL alone
+        if format in _XML_FORMATS:  # There a bad byte spoils only its own URL.
             return xml_listing(name, self._decoder.open("replace"), self._head, arguments)
         text = self._decoder.open()
+        if format in ("html", "markdown", "prose"):
+            return self._document(format, text)
         if format == "bookmarks":
-            return bookmarks.bookmarks_listing(name, text)
-        if format == "markdown":
-            listing = markdown.markdown_listing(name, text, arguments)
-            if not arguments.format and self._suffix not in _MARKDOWN_SUFFIXES:
-                listing.remarks.append("If each line is one URL, say -a format=text.")
-            return listing
+            return documents.bookmarks_listing(name, text)
         if format == "json":
             return jsonlists.json_listing(name, text, arguments, self._preamble.count("\n"))
         if format == "jsonl":
@@ -144,39 +164,81 @@ class TextFile:
             ready = len(list(filter(None, self._json_start.split("\n"))))
             sample_rows = min(ready, SAMPLE_ROWS) if self._stream.has_paused else SAMPLE_ROWS
             return jsonlists.json_lines_listing(name, text, arguments, sample_rows)
-        if format != "text":
-            is_named_table = format in DELIMITED_FORMATS or self._suffix in _TABLE_SUFFIXES
-            if table := delimited_listing(name, text, self._lines, arguments, is_named_table):
-                if self._suffix in _MARKDOWN_SUFFIXES and markdown.has_several_a_line(self._lines):
-                    table.remarks.append("For the links in other cells, say -a format=markdown.")
-                return table
-            self._refuse_prose()
-        return Listing(name, "text, one URL a line", text_entries(text, bool(arguments.base)))
+        has_options = not (format or self._wants_columns) and is_download_list(self._lines)
+        if format != "text" and not has_options and (listing := self._table_or_prose(format, text)):
+            return listing
+        entries = text_entries(text, bool(arguments.base), has_mirrors=has_options)
+        return Listing(name, "text, one URL a line", entries)
 
-    def _refuse_prose(self) -> None:
-        """A few lines that are no URLs are still a list, and each gets its row."""
+    def _document(self, format: str, text: IO[str], refusal: UsageError | None = None) -> Listing:
+        name, arguments = self._name, self._arguments
+        if arguments.column:
+            raise UsageError(f"{name} is read as {format}, so it has no column {arguments.column}.")
+        if format == "html":
+            listing = documents.html_listing(name, text, arguments, self._folder_url)
+        elif format == "markdown":
+            listing = documents.markdown_listing(name, text, arguments, self._folder_url)
+        else:
+            listing = prose.prose_listing(name, text, refusal)
+        if not arguments.format and self._suffix not in _MARKDOWN_SUFFIXES:
+            if_text = "For the URLs in its text, say -a format=prose."
+            listing.remarks.append(if_text if format == "html" else _IF_LINES)
+        return listing
+
+    def _table_or_prose(self, format: str | None, text: IO[str]) -> Listing | None:
+        """Returns None if the lines are neither, and so a plain list."""
+        name, lines, arguments = self._name, self._lines, self._arguments
+        is_named_table = format in DELIMITED_FORMATS or self._suffix in _TABLE_SUFFIXES
+        is_named_rules = self._path.name == "_redirects" or self._suffix == ".map"
+        if format == "blanks" or not (is_named_table or arguments.template):
+            is_sure = format == "blanks" or is_named_rules
+            if listing := blanks.rules_listing(name, text, lines, arguments, is_sure):
+                return listing
+        if format == "blanks":
+            return blanks.blanks_listing(name, text, lines, arguments)
+        listing = delimited_listing(name, text, lines, arguments, is_named_table)
+        if listing:
+            has_more = any(len(prose.WEB_URL.findall(line)) > 1 for line in lines)
+            if has_more and self._suffix in _MARKDOWN_SUFFIXES:
+                listing.remarks.append("For the links in other cells, say -a format=markdown.")
+            return listing
+        if listing := blanks.blanks_listing(name, text, lines, arguments):
+            listing.remarks.append(_IF_LINES)
+            return listing
+        if not format and prose.is_prose(lines, arguments.base):
+            return self._document("prose", text)
+        if refusal := self._refusal():
+            if self._is_whole or format or not _are_sentences(lines):
+                raise refusal
+            return self._document("prose", text, refusal)  # Its first URL may come further down.
+        return None
+
+    def _refusal(self) -> UsageError | None:
+        """Returns the error for a text with no URL. A few such lines still get a row each."""
         base = self._arguments.base
-        entries = [with_base(line, base) for line in map(trim, self._lines) if _is_entry(line)]
+        entries = [with_base(line, base) for line in _filled(self._lines)]
         urls = 0
         for entry in entries:
             found = parse_line(entry)
             if not isinstance(found, Fault) or found.error != "invalid_url" or url_kind(entry):
                 urls += 1
                 if "/" in entry or urls > len(entries) / 20:
-                    return
-        sentences = sum(
-            len(entry.split(maxsplit=_SENTENCE_WORDS)) >= _SENTENCE_WORDS for entry in entries
+                    return None
+        if not (_are_sentences(entries) or (self._is_whole and len(entries) >= _FEW_LINES)):
+            return None
+        hint = " For relative URLs, give -a base=." if any(map(is_path, entries)) else ""
+        return UsageError(
+            f"{self._name} is not a list of URLs: it needs one on each line, or in a column.{hint}"
         )
-        if sentences > len(entries) / 4 or (self._is_whole and len(entries) >= _FEW_LINES):
-            hint = " For relative URLs, give -a base=." if any(map(is_path, entries)) else ""
-            raise UsageError(
-                f"{self._name} is not a list of URLs: it needs one on each line, or in a column."
-                + hint
-            )
 
 
-def _is_entry(line: str) -> bool:
-    return bool(line) and line[0] != "#"
+def _filled(lines: list[str]) -> list[str]:
+    return [line for line in map(trim, lines) if line and line[0] != "#"]
+
+
+def _are_sentences(lines: list[str]) -> bool:
+    words = [len(line.split(maxsplit=_SENTENCE_WORDS)) for line in _filled(lines)]
+    return sum(count >= _SENTENCE_WORDS for count in words) > len(words) / 4
 
 
 def _has_url_line(head: str) -> bool:

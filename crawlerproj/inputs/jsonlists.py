@@ -1,8 +1,8 @@
 """Finds the list in a JSON document, or in JSON Lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import IO, Any
 
 from crawlerproj.config.arguments import Arguments
@@ -21,7 +21,9 @@ from crawlerproj.model.exits import UsageError
 from crawlerproj.model.urls import trim
 
 _LONG_LIST = 1 << 16  # characters, beyond which an object's list is streamed
+_LONG_OBJECT = 1 << 20  # and beyond which an object that is the list is streamed
 _Object = dict[str, Any]
+_RecordMaker = Callable[[str, Any], _Object]
 
 
 def is_json_lines(head: str, is_named_so: bool) -> bool:
@@ -72,6 +74,8 @@ class _JsonDocument:
         long_lists = self._long_lists()
         if first := next(long_lists, None):
             key, items = first
+            if key is None:
+                return self._numbered("a JSON object", items)
             if self._column != key:
                 items = self._only_list(key, items, long_lists)
             return self._list_under(key, items)
@@ -88,17 +92,22 @@ class _JsonDocument:
         return self._numbered(f'JSON, the list "{key}"', items)
 
     def _all_records(self) -> Iterator[Any]:
-        """Also of the several arrays that Scrapy's own `-o` leaves in one file."""
+        """Yields every record, also of the several arrays that Scrapy's `-o` leaves in one file."""
         values = self._values
         while values.upcoming:
             yield from values.items() if values.upcoming == "start_array" else [values.next()]
 
-    def _long_lists(self) -> Iterator[tuple[str, Iterator[Any]]]:
-        """Reads the object into `_held`, but gives its long lists of URLs to be streamed."""
+    def _long_lists(self) -> Iterator[tuple[str | None, Iterator[Any]]]:
+        """Reads the object into `_held`, but yields each long list of URLs with its key.
+
+        The key is None if the object is itself a long list.
+        """
         values = self._values
-        start = values.position
-        for key in values.keys():  # noqa: SIM118
-            if values.upcoming != "start_array" or key == "children":
+        start, keys = values.position, values.keys()
+        may_be_the_list = True
+        for key in keys:
+            is_by_url = may_be_the_list and bool(self._held) and self._is_keyed_by_url(key)
+            if values.upcoming != "start_array" or key == "children" or is_by_url:
                 self._held[key] = values.next()
             else:
                 items, held, began = values.items(), list[Any](), values.position
@@ -108,12 +117,29 @@ class _JsonDocument:
                     if values.position - began > _LONG_LIST:
                         if self._is_wanted(key, held):
                             yield key, chain(held, items)
-                            start = values.position
+                            start, may_be_the_list = values.position, False
                         break
                 for item in items:
                     held.append(item)
                     values.refuse_if_large(start)
+            is_long = values.position - start > _LONG_OBJECT
+            if may_be_the_list and is_long and (is_by_url or len(self._held) >= SAMPLE_ROWS):
+                may_be_the_list = False
+                if to_record := _record_maker(self._held, self._arguments.base):
+                    yield None, self._members(keys, to_record)
+                    return
             values.refuse_if_large(start)
+
+    def _is_keyed_by_url(self, key: str) -> bool:
+        base = self._arguments.base
+        return url_kind(next(iter(self._held)), base) == url_kind(key, base) == Url.FULL
+
+    def _members(self, keys: Iterator[str], to_record: _RecordMaker) -> Iterator[_Object]:
+        """Yields a record for each member of the object: those that are held, and then the rest."""
+        yield from starmap(to_record, self._held.items())
+        yield from (to_record(key, self._values.next()) for key in keys)
+        if self._values.upcoming:
+            raise UsageError(f"{self._name} goes on after the object that is its list.")
 
     def _only_list(self, key: str, items: Iterator[Any], later: Iterator[Any]) -> Iterator[Any]:
         self._refuse_several()
@@ -125,6 +151,8 @@ class _JsonDocument:
 
     def _is_wanted(self, key: str, items: list[Any]) -> bool:
         column = self._column
+        if self._arguments.template and not column:
+            column = self._arguments.template.names[0]
         if column is None or column.isdecimal():
             return _has_urls(items, self._arguments.base)
         names = (name.lower() for item in items[:SAMPLE_ROWS] for name in flat_fields(item))
@@ -135,9 +163,14 @@ class _JsonDocument:
         if not column and (isinstance(held.get("roots"), dict) or "children" in held):
             entries = (Entry(n, trim(url)) for n, url in enumerate(_bookmarks(held, name), 1))
             return Listing(name, "browser bookmarks in JSON", entries)
-        if records := _keyed_records(held, self._arguments.base):
-            return self._numbered("a JSON object", records)
+        if to_record := _record_maker(held, self._arguments.base):
+            return self._numbered("a JSON object", starmap(to_record, held.items()))
         lists = _lists_in(held, self._arguments.base)
+        if self._arguments.template:  # Its list has the template's columns, and may have no URLs.
+            found = [array for array in _arrays_in(held) if self._is_wanted(*array)]
+            return (
+                self._list_under(*found[0]) if len(found) == 1 else self._numbered("JSON", [held])
+            )
         if column in lists:
             return self._list_under(column, lists[column])
         if not lists or column in _own_urls(held) or {"url", "outcome"} <= held.keys():
@@ -146,6 +179,8 @@ class _JsonDocument:
         return self._list_under(*lists.popitem())
 
     def _refuse_several(self) -> None:
+        if self._arguments.template:
+            return
         keys = [] if self._column else _own_urls(self._held)
         keys += _lists_in(self._held, self._arguments.base)
         if len(keys) > 1:
@@ -156,7 +191,7 @@ class _JsonDocument:
 
 
 def _own_urls(document: _Object) -> list[str]:
-    """The keys that make an object the record of one URL."""
+    """Returns the keys that make an object the record of one URL."""
     return [
         key
         for key, value in islice(document.items(), SAMPLE_ROWS)
@@ -164,18 +199,21 @@ def _own_urls(document: _Object) -> list[str]:
     ]
 
 
-def _keyed_records(document: _Object, base: str | None) -> list[_Object]:
-    """Of an object that is the list itself: by URL, or with a URL or a record for each name."""
+def _record_maker(document: _Object, base: str | None) -> _RecordMaker | None:
+    """Returns how to make a record of each member, if the object is itself the list.
+
+    It is if its keys are URLs, or if each key names a URL or a record.
+    """
     first = dict(islice(document.items(), SAMPLE_ROWS))
     if first and all(url_kind(key, base) == Url.FULL for key in first):
-        return [{"url": key, "value": value} for key, value in document.items()]
+        return lambda key, value: {"url": key, "value": value}
     if len(first) < 2 or max(map(name_kind, first)) >= Name.PLAIN:
-        return []
+        return None
     if all(isinstance(value, str) and url_kind(value, base) for value in first.values()):
-        return [{"url": value, "key": key} for key, value in document.items()]
+        return lambda key, value: {"url": value, "key": key}
     if all(isinstance(value, dict) for value in document.values()) and not _lists_in(first, base):
-        return [{"key": key, **value} for key, value in document.items()]
-    return []
+        return lambda key, value: {"key": key, **(value if isinstance(value, dict) else {})}
+    return None
 
 
 def _has_urls(items: list[Any], base: str | None) -> bool:
@@ -183,15 +221,17 @@ def _has_urls(items: list[Any], base: str | None) -> bool:
     return any(url_kind(first_url(value), base) for value in values)
 
 
-def _lists_in(document: _Object, base: str | None = None, depth: int = 0) -> dict[str, list[Any]]:
-    lists: dict[str, list[Any]] = {}
+def _lists_in(document: _Object, base: str | None = None) -> dict[str, list[Any]]:
+    return {key: items for key, items in _arrays_in(document) if _has_urls(items, base)}
+
+
+def _arrays_in(document: _Object, depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
+    """Yields the object's arrays, and those of inner objects with keys such as `data.items`."""
     for key, value in document.items():
         if isinstance(value, dict) and depth < 3:
-            inner = _lists_in(value, base, depth + 1)
-            lists |= {f"{key}.{inner_key}": items for inner_key, items in inner.items()}
-        elif isinstance(value, list) and _has_urls(value, base):
-            lists[key] = value
-    return lists
+            yield from ((f"{key}.{inner}", items) for inner, items in _arrays_in(value, depth + 1))
+        elif isinstance(value, list):
+            yield key, value
 
 
 def _bookmarks(node: Any, name: str, depth: int = 0) -> Iterator[str]:

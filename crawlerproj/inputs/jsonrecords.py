@@ -1,10 +1,11 @@
-"""From the records of JSON or Parquet, which may be strings, objects or rows, to entries."""
+"""Turns the records of JSON or Parquet, which may be strings, objects or rows, into entries."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from crawlerproj.config.arguments import Arguments
+from crawlerproj.config.template import Template
 from crawlerproj.inputs.cells import Name, Url, name_kind, url_kind
 from crawlerproj.inputs.columns import NoUrlColumn, find_layout
 from crawlerproj.inputs.jsonvalues import as_text
@@ -26,7 +27,7 @@ class Unreadable(str):
 
 
 def flat_fields(record: Any, depth: int = 0) -> dict[str, Any]:
-    """The fields of inner objects too, with names such as `request.url`."""
+    """Returns the record's fields, and those of inner objects with names such as `request.url`."""
     fields: dict[str, Any] = {}
     for key, value in _fields(record).items():
         if isinstance(value, dict) and isinstance(record, dict) and depth < 3:
@@ -49,14 +50,14 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 def _urls_in(value: Any) -> list[str]:
-    """A field may hold several, each a string or an object such as `{"href": ...}`."""
+    """Returns a field's URLs. Each of several is a string or an object such as `{"href": ...}`."""
     if not isinstance(value, list):
         return [trim(as_text(value))]
     return [trim(as_text(_url_of(part))) for part in value] or [""]
 
 
 def _url_of(part: Any) -> Any:
-    """An object's value whose name says so, or else its only URL."""
+    """Returns the object's value whose key says that it is the URL, or else its only URL."""
     if not isinstance(part, dict) or not part:
         return part
     key = max(part, key=name_kind)
@@ -79,6 +80,8 @@ def records_listing(
         rows = list(_rows(sample))
         layout = find_layout(rows, arguments, name)
         return table_listing(name, f"{kind} of rows", _rows(records), rows, layout)
+    if arguments.template:
+        return _template_listing(name, kind, records, sample, arguments.template)
     if objects := [value for _, value in sample if isinstance(value, dict) and value]:
         try:
             return _objects_listing(name, kind, records, objects, arguments)
@@ -87,6 +90,21 @@ def records_listing(
                 raise
     columns: list[str] = []
     return Listing(name, kind, _entries(records, _fields, "url", columns), columns)
+
+
+def _template_listing(
+    name: str, kind: str, records: Iterator[Record], sample: list[Record], template: Template
+) -> Listing:
+    """Returns entries with no URL yet, in which every field is a column."""
+    values = [value for _, value in sample if not isinstance(value, Unreadable)]
+    if not any(isinstance(value, dict) for value in values):
+        rows = ((n, v if isinstance(v, Unreadable) else {"column_1": v}) for n, v in records)
+        return Listing(name, kind, _entries(rows, _fields, None, ["column_1"]), ["column_1"])
+    objects = [value for value in values if isinstance(value, dict)]
+    own = {key for value in objects for key in value}
+    fields_of = _fields if own.issuperset(template.names) else flat_fields
+    keys = list(dict.fromkeys(key for value in objects for key in fields_of(value)))[:MAX_COLUMNS]
+    return Listing(name, kind, _entries(records, fields_of, None, keys), keys)
 
 
 def _sample(records: Iterator[Record], most: int) -> list[Record]:
@@ -102,9 +120,9 @@ def _sample(records: Iterator[Record], most: int) -> list[Record]:
 def _objects_listing(
     name: str, kind: str, records: Iterator[Record], objects: list[Any], arguments: Arguments
 ) -> Listing:
-    """Looks among the objects' own fields, then those of inner objects, then in their arrays.
+    """Looks for URLs in the objects' own fields, then in inner objects, then in their arrays.
 
-    A later find replaces an earlier doubt only if its name says that it holds URLs.
+    If one search is in doubt, a later one wins only with a key that says that it holds URLs.
     """
     searches: list[tuple[_Fields, Callable[[Any], str]]]
     searches = [(_fields, as_text), (flat_fields, as_text), (flat_fields, first_url)]
@@ -119,6 +137,7 @@ def _objects_listing(
         except UsageError as error:
             refusals.append(error)
             continue
+        assert layout.column is not None
         url_key = keys.pop(layout.column)
         is_ambiguous = not all(isinstance(refusal, NoUrlColumn) for refusal in refusals)
         if (doubtful or is_ambiguous) and name_kind(url_key) < Name.PLAIN:
@@ -136,7 +155,7 @@ def _objects_listing(
 
 
 def _rows(records: Iterable[Record]) -> Iterator[list[str]]:
-    """With an empty row for each blank line, so that rows keep the numbers of their lines."""
+    """Yields the rows, and an empty one for each blank line, so that rows keep their numbers."""
     last = 0
     for number, value in records:
         yield from ([""] for _ in range(last + 1, number))
@@ -145,7 +164,7 @@ def _rows(records: Iterable[Record]) -> Iterator[list[str]]:
 
 
 def _entries(
-    records: Iterable[Record], fields_of: _Fields, url_key: str, columns: list[str]
+    records: Iterable[Record], fields_of: _Fields, url_key: str | None, columns: list[str]
 ) -> Iterator[Entry]:
     for number, value in records:
         if isinstance(value, Unreadable) and not url_kind(value):
@@ -154,7 +173,7 @@ def _entries(
             yield Entry(number, trim(as_text(value)))
         else:
             fields = fields_of(value)
-            urls = _urls_in(fields.pop(url_key, ""))
+            urls = [""] if url_key is None else _urls_in(fields.pop(url_key, ""))
             cells = [as_text(fields.pop(key, "")) for key in columns]
             for key in islice(fields, MAX_COLUMNS - len(columns)):
                 columns.append(key)

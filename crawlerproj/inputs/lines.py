@@ -1,15 +1,18 @@
-"""Text, a line at a time, with no line held beyond a limit."""
+"""Reads text a line at a time, and holds no line beyond a limit."""
 
+import re
 from collections.abc import Iterator
 from typing import IO
 
-from crawlerproj.inputs.cells import Name, is_title_of_paths, name_kind
+from crawlerproj.inputs.cells import Name, Url, is_title_of_paths, name_kind, url_kind
 from crawlerproj.inputs.listing import CHUNK, FENCE, Entry
 from crawlerproj.model.urls import MAX_LINE, trim
 
+_DOWNLOAD_OPTION = re.compile(r"[ \t]+[a-z][a-z0-9-]*=")
+
 
 def read_lines(text: IO[str], limit: int) -> Iterator[str]:
-    """A line longer than `limit` is cut, and comes with no line ending."""
+    """Yields each line. One that is longer than `limit` is cut, and has no line ending."""
     while line := text.readline(limit + 3):
         rest = line if len(line) > limit + 2 else "\n"
         while rest and rest[-1] != "\n":
@@ -17,19 +20,38 @@ def read_lines(text: IO[str], limit: int) -> Iterator[str]:
         yield line
 
 
-def text_entries(text: IO[str], has_base: bool = False) -> Iterator[Entry]:
-    """One URL a line. A first line such as `URL` is a header."""
+def text_entries(
+    text: IO[str], has_base: bool = False, has_mirrors: bool = False
+) -> Iterator[Entry]:
+    """Yields an entry for each line but blanks, comments, options and a header such as `URL`.
+
+    With `has_mirrors`, tabs separate several URLs on a line.
+    """
     is_first = True
     for number, line in enumerate(read_lines(text, MAX_LINE), 1):
         entry = line if len(line) > MAX_LINE + 2 and line.strip() else trim(line).rstrip("\x1a")
-        if not entry or entry[0] == "#" or _is_fence(entry):
+        if not entry or entry[0] == "#" or (entry.startswith(FENCE) and "." not in entry):
             continue
         if is_first:
             is_first = False
             if name_kind(entry) >= Name.PLAIN or (has_base and is_title_of_paths(entry)):
                 continue
-        yield Entry(number, entry)
+        elif line[0] in " \t" and is_download_option(line):
+            continue
+        if has_mirrors:
+            yield from (Entry(number, trim(url)) for url in entry.split("\t") if url.strip())
+        else:
+            yield Entry(number, entry)
 
 
-def _is_fence(line: str) -> bool:
-    return line.startswith(FENCE) and "." not in line
+def is_download_option(line: str) -> bool:
+    """Returns True for a line such as `  out=a.zip`, which aria2 applies to the URL above it."""
+    return bool(_DOWNLOAD_OPTION.match(line))
+
+
+def is_download_list(lines: list[str]) -> bool:
+    """Returns True if the lines are URLs, with indented options under some of them."""
+    filled = [line for line in lines if line.strip() and line[0] != "#"]
+    others = [line for line in filled if not is_download_option(line)]
+    urls = sum(url_kind(line) == Url.FULL for line in others)
+    return len(others) < len(filled) and 2 * urls > len(others)

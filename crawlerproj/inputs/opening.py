@@ -5,25 +5,30 @@ import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
+from urllib.parse import quote
 
 from crawlerproj.config.arguments import Arguments
-from crawlerproj.inputs.folders import expanded, file_set, joined_listing
+from crawlerproj.inputs.folders import FileSet, expanded, file_set, joined_listing
 from crawlerproj.inputs.formats import TextFile
 from crawlerproj.inputs.listing import Entry, Listing
 from crawlerproj.inputs.parquet import parquet_listing
 from crawlerproj.inputs.streams import GZIP, Gunzipped, Peekable, WatchedFile
+from crawlerproj.inputs.templates import apply_template
 from crawlerproj.inputs.workbooks import workbook_listing
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.masking import mask_password
-from crawlerproj.model.urls import trim, with_base
+from crawlerproj.model.urls import resolve_or_keep, trim, with_base
 
 MAX_WORKBOOK = 200 << 20
+MAX_GROWTH = 1000  # One layer of gzip can hardly pass this, even on a run of one byte.
+FREE_GROWTH = 32 << 20
+_FREE_UNPACKED = 256 << 10
 
 _MOST_WRAPPINGS = 3
 _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -56,22 +61,24 @@ def is_pipe(file: str | None) -> bool:
 
 
 def open_list(arguments: Arguments) -> Listing:
-    """The list that `file` or `url` gives. Raises UsageError, and so may its entries."""
+    """Returns the list that `file` or `url` gives. Raises UsageError, and so may its entries."""
     if not arguments.file:
         url = with_base(trim(arguments.url or ""), arguments.base)
         return Listing("the URL", "one URL", iter([Entry(1, url)]))
     with ExitStack() as resources:
         if files := file_set(arguments.file):
             with _reading(arguments.file):
-                listing = joined_listing(arguments.file, files, partial(_open_file, arguments))
+                listing = joined_listing(
+                    arguments.file, files, partial(_open_file, arguments, files)
+                )
         else:
-            listing = resources.enter_context(_open_file(arguments, arguments.file))
+            listing = resources.enter_context(_open_file(arguments, None, arguments.file))
         listing.entries = _finished(listing.entries, arguments.base, resources.pop_all())
     return listing
 
 
 def _finished(entries: Iterator[Entry], base: str | None, resources: ExitStack) -> Iterator[Entry]:
-    """With relative URLs resolved, and the file closed at their end."""
+    """Yields the entries with relative URLs resolved, and closes the file at their end."""
     with resources:
         for entry in entries:
             if base and not entry.fault:
@@ -81,14 +88,25 @@ def _finished(entries: Iterator[Entry], base: str | None, resources: ExitStack) 
 
 
 @contextmanager
-def _open_file(arguments: Arguments, file: str) -> Iterator[Listing]:
+def _open_file(arguments: Arguments, files: FileSet | None, file: str) -> Iterator[Listing]:
     name = "standard input" if file == "-" else file
     name = mask_password(name) if "://" in name else name
     with ExitStack() as resources, _reading(name):
         source = 0 if file == "-" else expanded(file)
         raw = resources.enter_context(open(source, "rb", buffering=0, closefd=file != "-"))
-        opener = _Opener(name, arguments, resources)
-        yield opener.open_pipe(raw) if is_pipe(file) else opener.open_file(raw)
+        opener = _Opener(name, arguments, resources, _folder_url(arguments.base, files, file))
+        listing = opener.open(raw, is_pipe(file))
+        if arguments.template:
+            apply_template(arguments.template, listing)
+        yield listing
+
+
+def _folder_url(base: str | None, files: FileSet | None, file: str) -> str | None:
+    """Returns the URL of a file's folder, where `base` is that of the folder the glob starts in."""
+    folders = Path(file).relative_to(files.folder).parts[:-1] if files else ()
+    if not (base and folders):
+        return base
+    return resolve_or_keep(base, "".join(f"{quote(os.fsencode(name))}/" for name in folders))
 
 
 @contextmanager
@@ -107,17 +125,52 @@ def _reading(name: str) -> Iterator[None]:
 class _Opener:
     """Takes off one wrapping at a time, and hands what is inside to its reader."""
 
-    def __init__(self, name: str, arguments: Arguments, resources: ExitStack) -> None:
+    def __init__(
+        self, name: str, arguments: Arguments, resources: ExitStack, folder_url: str | None
+    ) -> None:
         self._name, self._arguments, self._resources = name, arguments, resources
-        self._path = name
+        self._path, self._folder_url = name, folder_url
         self._watched: WatchedFile | None = None
+        self._stored_bytes = 0  # how much of the file has been read
 
-    def open_pipe(self, pipe: IO[bytes]) -> Listing:
-        return self._open(Peekable(pipe.read, pipe))
+    def open(self, file: IO[bytes], is_pipe: bool) -> Listing:
+        def read(size: int) -> bytes:
+            data = self._watched.read(size) if self._watched else file.read(size)
+            self._stored_bytes += len(data)
+            return data
 
-    def open_file(self, file: IO[bytes]) -> Listing:
-        self._watched = WatchedFile(self._name, file)
-        return self._open(Peekable(self._watched.read))
+        self._watched = None if is_pipe else WatchedFile(self._name, file)
+        listing = self._open(Peekable(read, file if is_pipe else None))
+        listing.entries = self._within_growth(listing.entries)
+        return listing
+
+    def _within_growth(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        """Yields the entries. A small file may repeat one long value in very many of them."""
+        size = 0
+        for entry in entries:
+            size += len(entry.text) + (sum(map(len, entry.cells)) if entry.cells else 0)
+            if size > FREE_GROWTH:
+                self._check_growth(size - FREE_GROWTH)
+            yield entry
+
+    def _unpacked(self, read: Callable[[int], bytes]) -> Peekable:
+        unpacked = 0
+
+        def checked_read(size: int) -> bytes:
+            nonlocal unpacked
+            data = read(size)
+            unpacked += len(data)
+            self._check_growth(unpacked - _FREE_UNPACKED)
+            return data
+
+        return Peekable(checked_read)
+
+    def _check_growth(self, size: int) -> None:
+        if size > MAX_GROWTH * self._stored_bytes:
+            raise UsageError(
+                f"{self._name} unpacks to more than {MAX_GROWTH:,} times its size."
+                " If that is meant, save it as plain CSV or JSON Lines."
+            )
 
     def _open(self, stream: Peekable, wrappings: int = 0) -> Listing:
         name, arguments = self._name, self._arguments
@@ -126,14 +179,14 @@ class _Opener:
             raise UsageError(f"{name} is compressed too many times over.")
         if magic.startswith(GZIP):
             unzipped = Gunzipped(stream)
-            listing = self._open(Peekable(unzipped.read), wrappings + 1)
+            listing = self._open(self._unpacked(unzipped.read), wrappings + 1)
             if not listing.is_xml:
                 listing.entries = _refusing_stray_bytes(listing.entries, unzipped)
             return listing
         if magic.startswith((_ZIP, _OLE)):
             file = self._spool(stream)
             if magic.startswith(_ZIP) and (member := self._only_member(zipfile.ZipFile(file))):
-                return self._open(Peekable(member.read), wrappings + 1)
+                return self._open(self._unpacked(member.read), wrappings + 1)
             if arguments.format not in (None, *_WORKBOOK_FORMATS):
                 raise UsageError(f"{name} is a workbook, so format={arguments.format} is wrong.")
             return workbook_listing(name, file, arguments, self._resources)
@@ -143,13 +196,13 @@ class _Opener:
             raise UsageError(f"{name} is not a workbook, so format={arguments.format} is wrong.")
         if arguments.format == "parquet" or magic.startswith(_PARQUET):
             if self._watched and not wrappings:
+                self._stored_bytes = os.fstat(self._watched.file.fileno()).st_size
                 return parquet_listing(name, self._watched.file, arguments, self._watched.check)
             return parquet_listing(name, self._spool(stream), arguments, lambda: None)
         for mark, kind in _OTHER_FORMATS.items():
             if re.match(mark, magic, re.DOTALL):
                 raise self._no_list(kind)
-        suffix = Path(self._path.lower().removesuffix(".gz")).suffix
-        return TextFile(name, stream, suffix, arguments).listing()
+        return TextFile(name, stream, self._path, arguments, self._folder_url).listing()
 
     def _spool(self, stream: Peekable) -> IO[bytes]:
         file = self._resources.enter_context(TemporaryFile())
@@ -164,7 +217,7 @@ class _Opener:
         return file
 
     def _only_member(self, archive: zipfile.ZipFile) -> IO[bytes] | None:
-        """None for a workbook."""
+        """Returns the one file in the archive, or None if the archive is a workbook."""
         names = [
             name
             for name in archive.namelist()
@@ -191,7 +244,7 @@ class _Opener:
 
 
 def _refusing_stray_bytes(entries: Iterator[Entry], unzipped: Gunzipped) -> Iterator[Entry]:
-    """They may be URLs that were appended with no compression."""
+    """Yields the entries, and raises at bytes after the gzip data, which may be appended URLs."""
     yield from entries
     if unzipped.has_stray_bytes:
         raise zlib.error

@@ -1,4 +1,4 @@
-"""From rows of cells, whether of a CSV file or a sheet, to entries."""
+"""Turns the rows of any table into entries."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,8 +18,10 @@ _DEFUSED = ("'=", "'+", "'-", "'@")  # as our own CSV has what a spreadsheet wou
 def table_listing(
     name: str, kind: str, rows: Iterator[Sequence[str]], sample: Table, layout: Layout
 ) -> Listing:
-    """`rows` starts at the top of the table, so that row numbers are those of a spreadsheet."""
-    header, column = layout.header, layout.column
+    """Returns the listing of `rows`, which start at the top, so as to count as in a spreadsheet."""
+    header = layout.header
+    # With a template, no column is taken out: the URL's column lies beyond them all.
+    column = MAX_COLUMNS + 1 if layout.column is None else layout.column
     start = 0 if header is None else header + 1
     titles = [trim(cell) for cell in sample[header]] if header is not None else []
     url_title = titles[column] if column < len(titles) else ""
@@ -45,7 +47,7 @@ def table_listing(
                 continue
             if row[0].startswith(FENCE) and not any(row[1:]):
                 continue
-            if "#" in row[0] and _is_comment(row, column):
+            if "#" in row[0] and _is_comment(row, layout.column):
                 continue
             if titles and text == url_title and list(map(trim, row[: len(titles)])) == titles:
                 continue  # the header again, where files were joined
@@ -62,9 +64,12 @@ def table_listing(
     widen(len(titles) - 1 if column < len(titles) else len(titles))
     # A stream's columns are fixed at its first row, so the sample's must be known by then.
     for row in sample[start:]:
-        if column < len(row) and (url_kind(row[column]) or is_path(row[column])):
+        if layout.column is None:
+            widen(max((place + 1 for place, cell in enumerate(row) if cell), default=0))
+        elif column < len(row) and (url_kind(row[column]) or is_path(row[column])):
             widen(max(place for place, cell in enumerate(row) if cell))
     where = f'the column "{url_title}"' if url_title else f"column {column + 1}"
+    where = "the template" if layout.column is None else where
     above = "no header" if header is None else f"the header in row {header + 1}"
     remarks = [_passed_over(sample[:header])] if header else []
     description = f"{kind}, with {above} and the URLs in {where}"
@@ -79,9 +84,11 @@ def _passed_over(rows: Table) -> str:
     return f"{len(rows)} rows above the header were passed over{of_them}."
 
 
-def _is_comment(row: Sequence[str], column: int) -> bool:
-    """`#12` in a column of ids is data, and so is the `#N/A` of a broken formula."""
+def _is_comment(row: Sequence[str], column: int | None) -> bool:
+    """Returns True for a comment. `#12` in a column of ids is data, and so is Excel's `#N/A`."""
     first = row[0].strip()
+    if column is None:
+        return first.startswith("# ") and not any(row[1:])
     if not first.startswith("#") or _DATA_AFTER_HASH.match(first):
         return False
     if column == 0 or not any(row[1:]):

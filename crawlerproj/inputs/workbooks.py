@@ -1,4 +1,4 @@
-"""xlsx, xls and ods.
+"""Reads xlsx, xls and ods.
 
 calamine holds a whole sheet in memory, and aborts when a stray cell far away makes that too large.
 So it runs in a process of its own with a memory limit, and this one stays flat. The reader prints
@@ -9,11 +9,10 @@ targets of its hyperlinks.
 import json
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -24,6 +23,7 @@ from crawlerproj.inputs.columns import NoUrlColumn, find_layout
 from crawlerproj.inputs.listing import SAMPLE_ROWS, Listing
 from crawlerproj.inputs.tables import table_listing
 from crawlerproj.model.exits import UsageError
+from crawlerproj.model.processes import start_module
 from crawlerproj.model.urls import trim
 
 MAX_MEMORY = 1536 << 20
@@ -48,12 +48,16 @@ def workbook_listing(
         raise UsageError(f'The sheet "{title}" of {name} is empty.')
     sample = [_cells(row) for row in first]
     layout = find_layout(sample, arguments, name)
-    table = (_cells(row, layout.column) for row in chain(first, rows))
+    # A template takes an id as the cell shows it, whatever the cell links to.
+    table = (
+        row[0] if layout.column is None else _cells(row, layout.column)
+        for row in chain(first, rows)
+    )
     return table_listing(name, f'the sheet "{title}"', table, sample, layout)
 
 
 def _cells(row: _Row, only_column: int | None = None) -> list[str]:
-    """With the targets of links in place of their labels."""
+    """Returns the row's cells, with the targets of links in place of their labels."""
     cells, links = row
     if links:
         cells = cells.copy()
@@ -64,7 +68,7 @@ def _cells(row: _Row, only_column: int | None = None) -> list[str]:
 
 
 def _is_label(text: str, target: str) -> bool:
-    """A URL that is spelt out counts as shown: editing a cell leaves its old link behind."""
+    """Returns False if the text spells out a URL, as editing a cell leaves its old link behind."""
     kind = url_kind(text)
     if not kind or text.endswith(("…", "...")):
         return True
@@ -84,6 +88,9 @@ def _named_sheet(name: str, wanted: str, titles: list[str]) -> str:
 
 def _find_sheet(name: str, reader: "_Reader", titles: list[str], arguments: Arguments) -> str:
     column, base = arguments.column, arguments.base
+    if arguments.template:  # The sheet that is meant has the template's columns, and no URLs.
+        column = arguments.template.names[0]
+        arguments = replace(arguments, column=column, template=None)
     with_urls = []
     for title in titles:
         sample = [_cells(row) for row in reader.rows(title, is_sample=True)]
@@ -109,16 +116,14 @@ def _find_sheet(name: str, reader: "_Reader", titles: list[str], arguments: Argu
 class _Reader:
     def __init__(self, name: str, file: IO[bytes], resources: ExitStack) -> None:
         self._name, self._errors = name, resources.enter_context(TemporaryFile())
-        limits = map(str, (file.fileno(), MAX_MEMORY, SAMPLE_ROWS))
         self._process = resources.enter_context(
-            subprocess.Popen(
-                [sys.executable, "-m", "crawlerproj.inputs.workbook_reader", *limits],
-                cwd=Path(__file__).parents[2],
+            start_module(
+                "crawlerproj.inputs.workbook_reader",
+                *(file.fileno(), MAX_MEMORY, SAMPLE_ROWS),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
                 pass_fds=[file.fileno()],
-                start_new_session=True,  # after Ctrl-C the rest of the list must still be read
                 bufsize=1,
                 text=True,
             )

@@ -1,4 +1,4 @@
-"""Sitemaps, RSS, Atom and OPML.
+"""Reads sitemaps, RSS, Atom and OPML.
 
 lxml parses each record on its own. Given the whole document, it gives up at some flaws even when
 told to recover, and every later URL would be lost.
@@ -46,6 +46,10 @@ _SHOWN_OF_BROKEN = 200
 _Element = etree._Element
 
 
+class NoXmlList(UsageError):
+    """The document is of no kind that lists URLs."""
+
+
 class Location(NamedTuple):
     text: str
     is_sitemap: bool = False
@@ -53,17 +57,20 @@ class Location(NamedTuple):
 
 
 def find_root(head: str) -> re.Match[str] | None:
-    """The start tag of a kind of list that is known. What comes before it is never parsed."""
+    """Returns the start tag of a known kind of list. What comes before it is never parsed."""
     return next((found for found in _ROOT.finditer(head) if found["tag"]), None)
 
 
-def unescaped(text: str) -> str:
-    """Only whole references: html.unescape would turn the `&copy=1` of a query into `©=1`."""
+def _unescaped(text: str) -> str:
+    """Returns the text with whole references decoded. html.unescape would make `&copy=1` `©=1`."""
     return _REFERENCE.sub(lambda reference: unescape(reference[0]), text)
 
 
 def xml_listing(name: str, text: IO[str], head: str, arguments: Arguments) -> Listing:
-    reader = XmlList(name, head, arguments.column)
+    try:
+        reader = XmlList(name, head, arguments.column)
+    except NoXmlList as error:
+        raise UsageError(f"{error} For every URL in it, say -a format=prose.") from None
 
     def entries() -> Iterator[Entry]:
         for number, location in enumerate(reader.locations(text), 1):
@@ -82,7 +89,7 @@ class XmlList:
         if not root:
             first = re.search(r"<[\w:.-]{1,60}(?=[\s/>])", head)
             found = f"its root element is {first[0]}>" if first else "it is not XML"
-            raise UsageError(f"{name} is not a sitemap, RSS, Atom or OPML: {found}.")
+            raise NoXmlList(f"{name} is not a sitemap, RSS, Atom or OPML: {found}.")
         if "<!ENTITY" in head[: root.start()]:
             raise UsageError(f"{name} uses XML entities, which are never expanded.")
         self._name, self._root = name, root
@@ -92,11 +99,11 @@ class XmlList:
             re.DOTALL,
         )
         self._attributes = [attribute.lower()] if attribute else ["xmlurl", "url", "htmlurl"]
-        self._base = unescaped(base[1]) if (base := _XML_BASE.search(root[0])) else ""
+        self._base = _unescaped(base[1]) if (base := _XML_BASE.search(root[0])) else ""
         self._parser = etree.XMLParser(recover=True, resolve_entities=False, remove_pis=True)
 
     def locations(self, text: IO[str]) -> Iterator[Location]:
-        """Raises UsageError, after the locations that could be read."""
+        """Yields the locations that can be read, and then raises UsageError for a flaw."""
         text.read(self._root.end())
         for record in self._records(text):
             mended = _TO_MEND.sub(lambda found: escape(found["cdata"] or ""), record)
@@ -105,7 +112,7 @@ class XmlList:
             yield from self._locations_in(etree.fromstring(wrapped, self._parser), record)
 
     def _records(self, text: IO[str]) -> Iterator[str]:
-        """Each reaches up to the start of the next. The first is what stands above them all."""
+        """Yields what stands above the records, and then each record up to the next one."""
         last = ""
         while chunk := text.read(max(CHUNK, len(last))):
             *whole, last = self._split(last + chunk)
@@ -155,11 +162,14 @@ class XmlList:
         links = _named(item, f"{prefix}link")
         if name == "entry":
             pages = [link for link in links if link.get("rel", "alternate") == "alternate"]
-            return [self._atom_link(link) for link in pages]
+            files = [link for link in links if link.get("rel") == "enclosure"]
+            return [self._atom_link(link) for link in pages or files]
         if found := [_content(link) for link in links if (link.text or "").strip()]:
             return found
         guids = [guid for guid in _named(item, "guid") if guid.get("isPermaLink") != "false"]
-        return [_content(guid) for guid in guids if "://" in (guid.text or "")]
+        if found := [_content(guid) for guid in guids if "://" in (guid.text or "")]:
+            return found
+        return [_location(url) for file in _named(item, "enclosure") if (url := file.get("url"))]
 
     def _atom_link(self, link: _Element) -> Location:
         location = _location(link.get("href") or link.text or "")
@@ -168,7 +178,7 @@ class XmlList:
 
 
 def _without_unclosed(text: str) -> str:
-    """A comment or CDATA that never ends would swallow all the rest."""
+    """Returns the text without the start of any comment or CDATA that never ends."""
     for opening, closing in (("<!--", "-->"), ("<![CDATA[", "]]>")):
         closed, mark, rest = text.rpartition(closing)
         text = closed + mark + rest.replace(opening, "")
@@ -176,12 +186,12 @@ def _without_unclosed(text: str) -> str:
 
 
 def _sitemap_locations(tree: _Element, prefix: str, is_sitemap: bool) -> list[Location]:
-    """With the record's own prefix, so that <image:loc> is never taken for <loc>."""
+    """Returns each <loc> that has the record's own prefix, so never an <image:loc>."""
     return [_content(loc)._replace(is_sitemap=is_sitemap) for loc in _named(tree, f"{prefix}loc")]
 
 
 def _named(tree: _Element, tag: str) -> list[_Element]:
-    """At any depth, since a tag that is not closed takes in what follows it."""
+    """Returns the elements at any depth, since a tag that is not closed takes in what follows."""
     return [
         element
         for parent in tree.iter(etree.Element)
@@ -202,5 +212,5 @@ def _content(element: _Element) -> Location:
 
 
 def _location(text: str) -> Location:
-    text = trim(unescaped(text.replace(_AMPERSAND, "&")))
+    text = trim(_unescaped(text.replace(_AMPERSAND, "&")))
     return Location(text, fault=_UNDECODED if "\ufffd" in text else None)

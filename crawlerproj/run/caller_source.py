@@ -16,6 +16,7 @@ from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.inputs.columns import find_layout
 from crawlerproj.inputs.jsonvalues import as_text
 from crawlerproj.inputs.listing import MAX_COLUMNS, Entry, Listing
+from crawlerproj.inputs.templates import column_places, filled_entry
 from crawlerproj.model.caller import LIST_BROKE, LIST_ENDED, Caller
 from crawlerproj.model.exits import Exit, RunError, UsageError
 from crawlerproj.model.urls import trim, with_base
@@ -110,21 +111,30 @@ class CallerSource(ListSource):
 
     def _entry(self, number: int, item: str | dict[str, Any]) -> Entry:
         base = self._arguments.base
+        if template := self._arguments.template:
+            cells = {"column_1": item} if isinstance(item, str) else item
+            entry = Entry(number, "", self._values({k: as_text(v) for k, v in cells.items()}))
+            entry = filled_entry(template, column_places(template, self._columns, _NAME), entry)
+            return entry._replace(text=with_base(entry.text, base))
         if isinstance(item, str):
             return Entry(number, with_base(trim(item), base))
         cells = {name: as_text(value) for name, value in item.items()}
         if self._url_key is None and cells:
             self._url_key = self._find_url_key(cells)
         text = with_base(trim(cells.pop(self._url_key or "", "")), base)
+        return Entry(number, text, self._values(cells))
+
+    def _values(self, cells: dict[str, str]) -> list[str]:
+        """Returns the cells in the order of the columns, to which it adds any that are new."""
         values = [cells.pop(name, "") for name in self._columns]
         for name in islice(cells, MAX_COLUMNS - len(self._columns)):
             self._columns.append(name)
             values.append(cells[name])
-        return Entry(number, text, values)
+        return values
 
     def _find_url_key(self, cells: dict[str, str]) -> str:
         """By the first mapping alone, since the next may be long in coming."""
         if "url" in cells and not self._arguments.column:
             return "url"
         sample = [list(cells), list(cells.values())]
-        return sample[0][find_layout(sample, self._arguments, _NAME, has_header=True).column]
+        return sample[0][find_layout(sample, self._arguments, _NAME, has_header=True).column or 0]

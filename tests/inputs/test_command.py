@@ -63,3 +63,9 @@ def test_not_even_a_refusal_is_written_into_the_list(launch, tmp_path):
     (path := tmp_path / "urls.txt").write_text("no url")
     run = launch(file=path, METRICS_FILE=path, LOG_FILE=path).wait()
     assert (run.code, path.read_text()) == (2, "no url")
+
+
+async def test_a_row_with_no_url_is_unknown_and_not_dead(serve, crawl):
+    lines = ["title,url", f"Online,{serve().url()}", "In print,"]
+    run = await crawl(lines, fields="verdict", FAIL_ON="dead")
+    assert (run.code, run.column("verdict")) == (0, ["alive", "unknown"])

@@ -1,6 +1,7 @@
 """Folders, globs, Parquet, and files that change while they are read."""
 
 import gzip
+import json
 import os
 from datetime import date
 from decimal import Decimal
@@ -144,6 +145,27 @@ def test_typed_values_pass_through_as_text(read):
     assert list(found.cells[1].values()) == [
         *("2024-01-02", "1970-01-01T00:00:01+00:00", "1.50", "0.1", "", "/w==", '{"ok": true}')
     ]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_long_repeated_value_is_refused_before_it_fills_the_memory(refusal, is_nested):
+    notes = pyarrow.DictionaryArray.from_arrays([0] * 1000, ["x" * 900_000])
+    notes = pyarrow.StructArray.from_arrays([notes], ["text"]) if is_nested else notes
+    content = parquet({"url": [A] * 1000, "note": notes}, store_schema=False, compression="zstd")
+    assert "1,000 times its size" in refusal(content)
+    assert pyarrow.default_memory_pool().max_memory() < 100 << 20
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(gzip.compress(b"\n" * (8 << 20))),
+        json.dumps([{"note": "x" * 100_000, "urls": [A] * 5000}]),
+    ],
+    ids=["gzip", "json"],
+)
+def test_a_list_that_grows_a_thousandfold_is_refused(refusal, content):
+    assert "1,000 times its size" in refusal(content)
 
 
 def test_parquet_that_is_cut_short_is_refused(refusal):

@@ -95,6 +95,14 @@ def test_the_list_in_an_object_may_be_of_any_length(read, monkeypatch):
     assert read(content, column="url").texts == MANY
 
 
+@pytest.mark.parametrize("value", [200, {"n": 1}, [A] * 3])
+def test_an_object_keyed_by_url_may_be_of_any_length(read, monkeypatch, value):
+    monkeypatch.setattr("crawlerproj.inputs.jsonvalues.MAX_RECORD", 100_000)
+    monkeypatch.setattr("crawlerproj.inputs.jsonlists._LONG_OBJECT", 10_000)
+    found = read(json.dumps(dict.fromkeys(MANY, value)))
+    assert (found.texts, found.cells[-1]) == (MANY, {"value": json.dumps(value)})
+
+
 def test_no_value_is_split_between_two_reads(read, monkeypatch):
     content = f'["{A}", 12345, -1.5e10, {{"url": "{B}", "ok": false}}, "\\u00e9"]'
     for size in range(1, 30):

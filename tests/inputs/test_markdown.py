@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.inputs.support import A, B, C
+from tests.inputs.support import A, B, C, Reading
 
 DOCUMENT = f"""<div align="center"><a href="{A}/1">Tools</a></div>
 
@@ -39,10 +39,36 @@ def test_images_and_relative_links_are_read_when_asked_for(read):
     assert (len(texts), texts[2:4]) == (11, [f"{C}/badge.svg", f"{B}/docs/guide.md"])
 
 
+def test_relative_links_are_relative_to_their_file(tmp_path):
+    (tmp_path / "a #1").mkdir()
+    (tmp_path / "a #1/start.md").write_text(
+        '[x](next.md) [y](../up.md) [z](/top)\n\n<img src="i.png">'
+    )
+    (tmp_path / "index.md").write_text("[x](next.md)")
+    texts = Reading(tmp_path / "**/*.md", base=f"{A}/", assets=True).texts
+    folder = f"{A}/a%20%231"
+    assert texts == [
+        f"{folder}/next.md",
+        f"{A}/up.md",
+        "https://a.test/top",
+        f"{folder}/i.png",
+        f"{A}/next.md",
+    ]
+
+
+@pytest.mark.parametrize(
+    "odd", ["![" * 500_000, "|a" * 500 + "|\n" + "|-" * 500 + "|\n" + "a\n" * 1000], ids=["[", "|"]
+)
+def test_markdown_that_would_take_long_is_refused(read, refusal, odd):
+    content = f"See {A}.\n\n{odd} {B}\n"
+    assert "-a format=prose" in refusal(content, "odd.md")
+    assert read(content, "odd.md", format="prose").texts == [A, B]
+
+
 def test_a_long_document_is_read_in_parts_to_the_same_result(read, monkeypatch):
     whole = read(DOCUMENT, "readme.md").entries
     for lines in range(1, 19):
-        monkeypatch.setattr("crawlerproj.inputs.markdown._LINES_AT_ONCE", lines)
+        monkeypatch.setattr("crawlerproj.inputs.documents._LINES_AT_ONCE", lines)
         assert read(DOCUMENT, "readme.md").entries == whole
 
 

@@ -137,6 +137,8 @@ FEEDS = {
         <item><guid>{C}</guid><link>{A}</link><atom:link href="{C}"/><title>a & b</title></item>
         <item><guid>{B}</guid></item><item><guid isPermaLink="false">{C}</guid></item>
         </channel></rss>""",
+    "podcast": f"""<rss><channel><item><link>{A}</link><enclosure url="{C}"/></item>
+        <item><guid isPermaLink="false">2</guid><enclosure url="{B}"/></item></channel></rss>""",
     "rdf": f"""<rdf:RDF xmlns:rdf="r" xmlns="s"><channel><link>{C}</link><items/></channel>
         <item><link>{A}</link></item><item><link>{B}</link></item></rdf:RDF>""",
     "atom": f"""<feed xmlns="a" xml:base="https://b.test/"><link href="{C}"/>
@@ -175,6 +177,6 @@ def test_bookmarks_are_read_however_they_are_laid_out(read):
 def test_no_bookmark_is_lost_between_two_reads(read, monkeypatch):
     content = BOOKMARKS + f'<!-- <A HREF="{C}"> --><DT><A HREF="{A}">A</A>\n' * 20
     for size in range(1, 12):
-        monkeypatch.setattr("crawlerproj.inputs.bookmarks.CHUNK", size)
+        monkeypatch.setattr("crawlerproj.inputs.documents.CHUNK", size)
         found = read(content)
         assert (found.numbers, found.texts) == (list(range(2, 22)), [A] * 20)

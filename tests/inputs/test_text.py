@@ -169,7 +169,6 @@ NO_LISTS = {
     "Word": zipped({"[Content_Types].xml": "", "word/document.xml": ""}),
     "Numbers": zipped({"Index/Document.iwa": "", "preview.jpg": ""}),
     "2 files": zipped({"Pages.csv": A, "Queries.csv": "x"}),
-    "web page": f'<ul>\n<li><a href="{A}">A</a></li>\n</ul>',
     "<pages>": f'<pages><link href="{A}"/></pages>',
     "one on each line": SENTENCE * 2,
     "or in a column": SENTENCE * 10_000 + "end.Then",
