@@ -1,5 +1,7 @@
 """Where this project differs from Scrapy's defaults. docs/settings.md lists every setting."""
 
+from scrapy.settings import BaseSettings, default_settings
+
 from crawlerproj import __version__
 from crawlerproj.config import feeds
 
@@ -24,7 +26,11 @@ RETRY_TIMES = 3
 DOWNLOAD_TIMEOUT = 30
 DOWNLOAD_MAXSIZE = 10 * 1024 * 1024
 DOWNLOAD_VERIFY_CERTIFICATES = True
-DOWNLOAD_HANDLERS = dict.fromkeys(("data", "file", "ftp", "s3"))
+# A page must not lead a spider to file:// and the like, even if it sets DOWNLOAD_HANDLERS.
+DOWNLOAD_HANDLERS_BASE = BaseSettings(
+    default_settings.DOWNLOAD_HANDLERS_BASE | dict.fromkeys(("data", "file", "ftp", "s3")),
+    "default",
+)
 
 # Both would listen on a port.
 TELNETCONSOLE_ENABLED = False

@@ -113,7 +113,7 @@ def crawl_to_the_end(
     task = process.crawl(crawler, **arguments)
     _catch_signals(crawler, task.get_loop())
     process.start(install_signal_handlers=False)
-    return _summarise(crawler, task)
+    return summarise(crawler, task.exception())
 
 
 def _fill_closed_streams() -> None:
@@ -157,8 +157,8 @@ def _catch_signals(crawler: Crawler, loop: asyncio.AbstractEventLoop) -> None:
             signal.signal(number, handle)
 
 
-def _summarise(crawler: Crawler, task: asyncio.Task[None]) -> Summary:
-    error = task.exception()
+def summarise(crawler: Crawler, error: BaseException | None = None) -> Summary:
+    """Returns how a crawl that has ended went, with its exit code."""
     if isinstance(crawler.spider, UrlsSpider) and crawler.spider.summary:
         return crawler.spider.summary
     if error:
@@ -172,7 +172,7 @@ def _summarise(crawler: Crawler, task: asyncio.Task[None]) -> Summary:
         return Summary(Exit.BROKEN, "A feed could not be stored.")
     if shutdown.reason == "start_error":
         return Summary(Exit.BROKEN, "The spider's start() raised an error.")
-    is_cut_short = (shutdown.reason or "").startswith(("closespider_", "memusage"))
+    is_cut_short = (shutdown.reason or "").startswith(("closespider_", "memusage", "shutdown"))
     return Summary(*stop_status(shutdown, is_complete=not is_cut_short) or ())
 
 

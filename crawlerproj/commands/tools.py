@@ -5,7 +5,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from scrapy.crawler import Crawler
-from scrapy.settings import Settings
+from scrapy.settings import Settings, default_settings
 from scrapy.utils.misc import load_object
 
 from crawlerproj.addon import prepare_settings
@@ -47,10 +47,9 @@ class UrlTool(Tool):
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.settings is not None
-        handlers = self.settings["DOWNLOAD_HANDLERS"]
         for scheme in ("file", "data"):
-            if scheme in handlers and handlers[scheme] is None:
-                del handlers[scheme]
+            handler = default_settings.DOWNLOAD_HANDLERS_BASE[scheme]
+            self.settings["DOWNLOAD_HANDLERS_BASE"].set(scheme, handler, "default")
         if opts.spider == UrlsSpider.name:
             opts.spider = None
         super().run(args, opts)

@@ -11,8 +11,8 @@ from scrapy.http import Response, TextResponse
 from crawlerproj.columns import field_named
 from crawlerproj.items import Row
 from crawlerproj.model.fetch import ORIGINAL_ENCODING
-from crawlerproj.model.masking import mask_in_prose
-from crawlerproj.model.urls import mask_password, resolve
+from crawlerproj.model.masking import mask_in_prose, mask_password
+from crawlerproj.model.urls import resolve
 from crawlerproj.pages.content import Content
 from crawlerproj.pages.directives import header_directives
 from crawlerproj.pages.text import header, one_line, text_of

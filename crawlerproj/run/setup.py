@@ -24,8 +24,8 @@ from crawlerproj.ledger.store import Ledger
 from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.fetch import Fetch
+from crawlerproj.model.masking import mask_password
 from crawlerproj.model.outcomes import CANCELLED
-from crawlerproj.model.urls import mask_password
 from crawlerproj.outputs.console import Console
 from crawlerproj.run.caller_source import CallerSource
 from crawlerproj.run.list_source import ListSource

@@ -6,7 +6,8 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from crawlerproj.model.exits import UsageError
-from crawlerproj.model.urls import mask_password, trim
+from crawlerproj.model.masking import mask_password
+from crawlerproj.model.urls import trim
 from crawlerproj.verdicts.evidence import Evidence
 from crawlerproj.verdicts.expectations import Expected, column_role, status_patterns
 from crawlerproj.verdicts.rules import RowRules

@@ -4,9 +4,10 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from crawlerproj.model.masking import mask_password
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.statuses import status_fault
-from crawlerproj.model.urls import Address, mask_password, parse_line, resolve
+from crawlerproj.model.urls import Address, parse_line, resolve
 from crawlerproj.verdicts.changes import first_hop
 from crawlerproj.verdicts.checks.addresses import is_home
 from crawlerproj.verdicts.evidence import Evidence, lacks_anchor, shows

@@ -64,3 +64,27 @@ def test_help_names_the_command_that_was_typed(tool):
     shown = tool("crawlerproj", "--help").stdout
     assert "crawlerproj crawl [options]" in shown and "\n  export " in shown
     assert "DEBUG" not in shown and "scrapy crawl" not in shown
+
+
+SPIDER = """import scrapy
+class S(scrapy.Spider):
+    name, start_urls = "s", [{url!r}]
+    custom_settings = {{"DOWNLOAD_HANDLERS": {{"ftp": None}}}}
+    def parse(self, response):
+        print(response.url)
+        yield scrapy.Request({link!r})
+"""
+
+
+def test_runspider_says_when_it_was_cut_short(serve, tool, tmp_path):
+    web = serve()
+    (tmp_path / "s.py").write_text(SPIDER.format(url=web.url(), link=web.url("/hang")))
+    run = tool("crawlerproj", "runspider", "s.py", "-L", "ERROR", "-s", "CLOSESPIDER_PAGECOUNT=1")
+    assert (run.code, "CLOSESPIDER_PAGECOUNT" in run.stderr) == (4, True)
+
+
+def test_setting_download_handlers_does_not_open_local_files(serve, tool, tmp_path):
+    web, spider = serve(), tmp_path / "s.py"
+    spider.write_text(SPIDER.format(url=web.url(), link=spider.as_uri()))
+    run = tool("crawlerproj", "runspider", "s.py", "-L", "ERROR")
+    assert (run.code, run.stdout.split()) == (0, [web.url()])

@@ -52,7 +52,8 @@ def test_a_signal_ends_even_a_frozen_browser(browser, serve, launch):
     run = launch([web.url()], render="always")
     wait_until(lambda: "/spinning" in web.paths)
     started = descendants(run.process.pid)
-    (main,) = descendants(run.process.pid, "--no-startup-window")
+    # A child that the browser has just forked has the same command line, and is listed later.
+    main, *_ = descendants(run.process.pid, "--no-startup-window")
     assert "--disable-background-networking" in " ".join(main.cmdline())
     main.suspend()
     os.killpg(run.process.pid, signal.SIGINT)
