@@ -132,8 +132,8 @@ class Outline:
         if self._wants_assets:
             for href in assets_of(tag, attributes):
                 self._refer(href, True, attributes.get("alt"))
-            if href := companion_of(tag, attributes):
-                self._refer(href, True, attributes.get("hreflang") or attributes.get("title"))
+            if companion := companion_of(tag, attributes):
+                self._refer(companion, True, attributes.get("hreflang") or attributes.get("title"))
 
     def _note_meta(self, attributes: Mapping[str, str]) -> None:
         name, content = attributes.get("name", "").strip().lower(), attributes.get("content", "")
