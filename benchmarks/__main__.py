@@ -19,6 +19,7 @@ CASES = {
     "rate": features.rate,
     "dask": features.dask,
     "save": saving.save,
+    "export": saving.export,
     "lines": memory.lines,
     "hosts": memory.hosts,
     "features": memory.features,

@@ -1,4 +1,4 @@
-"""`-a save=DIR`, beside curl."""
+"""`-a save=DIR` beside curl, and `scrapy export` from saved bodies."""
 
 import hashlib
 import shutil
@@ -38,6 +38,30 @@ def save(folder: Path) -> Table:
                     "CPU": f"{median(run.cpu for run in runs):.2f} s",
                     "Peak memory": f"{max(run.megabytes for run in runs):.0f} MB",
                 }
+
+
+def export(folder: Path) -> Table:
+    """One new column from saved pages of 50 KB, with `scrapy export`."""
+    words = "<div><p>Some words, and <a href=/next>a link</a> to follow.</p></div>"
+    (folder / "page.html").write_text("<h1>Heading</h1>" + words * 720)
+    scrapy, *_ = ours()
+    with Nginx(folder) as server:
+        for count in (1000, 10_000):
+            urls = (server.url(f"/page.html?{n}", n % _HOSTS) for n in range(count))
+            options = {"save": "store", "JOBDIR": f"state-{count}"}
+            measure(ours(file=write_list(folder, urls), **options), folder)
+            extract = 'extract={"heading": "h1::text"}'
+            command = [scrapy, "export", options["JOBDIR"], "-a", extract, "-O", "new.csv"]
+            usage = measure(command, folder, verdicts=(0,))
+            found = (folder / "new.csv").read_text().count(",Heading,")
+            require(found == count, "Headings are missing.")
+            yield {
+                "Pages": f"{count:,}",
+                "Time": f"{usage.seconds:.1f} s",
+                "Cores in use": f"{usage.cpu / usage.seconds:.1f}",
+                "Main process's share of the CPU": f"{usage.own_cpu / usage.cpu:.0%}",
+                "Its peak memory": f"{usage.megabytes:.0f} MB",
+            }
 
 
 def _write_file(path: Path, size: int) -> str:

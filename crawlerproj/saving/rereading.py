@@ -70,7 +70,6 @@ class Rereader:
         self._wanted = current_definitions(ledger.state)
         self._max_size: int = settings["DOWNLOAD_MAXSIZE"]
         self._parsers = ParserProcesses(settings["PARSE_TIMEOUT"])
-        self.bodies_read = 0
 
     async def update(self, table: str, condition: str = "1") -> None:
         """Updates the table's results that meet the SQL condition, with one parser on each core."""
@@ -139,7 +138,7 @@ class Rereader:
         fields = [name for name, extractor in lacking.items() if extractor is None]
         headers = [_HEADER_OF[name] for name in fields if name in _HEADER_OF]
         if headers and "headers" not in notes:
-            raise UnusableBody(f"the release that saved it did not store its {headers[0]} header")
+            raise UnusableBody(f"version 1.1 saved it without its {headers[0]} header")
         response = self._response(item, notes, reads_binary="body" in fields)
         parts = Parts(
             outline=any_needs(fields, "outline"),
@@ -149,8 +148,10 @@ class Rereader:
         if is_binary(response):
             content = parse_page(response, parts)
         else:
-            content = await self._parsers.parse(response, parts)
-        self.bodies_read += 1
+            try:
+                content = await self._parsers.parse(response, parts)
+            except RuntimeError as error:
+                raise UnusableBody(f"parsing failed ({error})") from None
         found.columns = fields_of(response, content, fields) | content.columns
         found.misfits, found.shortfalls = content.misfits, content.shortfalls
         if "truncated" in response.flags and not is_binary(response):
@@ -161,8 +162,10 @@ class Rereader:
 
     def _response(self, item: Row, notes: Row, reads_binary: bool) -> Response:
         """Returns the response that the crawl had, as far as parsing needs it."""
-        if not (self._state.save_folder and isinstance(item.get("path"), str)):
+        if not isinstance(item.get("path"), str):
             raise UnusableBody("its body was not saved")
+        if not self._state.save_folder:
+            raise UnusableBody("version 1.1 did not store where it saved the bodies")
         url, path = str(item.get("final_url")), Path(self._state.save_folder, item["path"])
         sent = {**notes.get("headers", {}), "Content-Type": item.get("content_type")}
         headers = Headers({name: text for name, text in sent.items() if text}, encoding="latin-1")

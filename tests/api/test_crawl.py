@@ -190,5 +190,5 @@ def test_the_examples_of_the_docs(serve, tmp_path):
         )
         for code in re.findall(r"```python\n(.*?)```", page, re.S)
     ]
-    assert sorted(printed[0].splitlines()) == [f"L{n} 200 Page" for n in range(3)]
+    assert sorted(printed[0].splitlines()) == [f"{n} 200 Page None" for n in (1, 2, 3)]
     assert read_rows(tmp_path / "rows.csv")[0]["status"] == "200"
