@@ -19,7 +19,9 @@ class Command(Tool, runspider.Command):
         on_new_crawler(self.crawler_process, crawlers.append)
         super().run(args, opts)
         [crawler] = crawlers
-        if not self.exitcode and crawler.get_extension(Shutdown):  # The add-on may be turned off.
+        if self.exitcode:
+            return
+        if crawler.get_extension(Shutdown) is not None:  # The user may have turned our add-on off.
             summary = summarise(crawler)
             Console(crawler.settings).conclude(summary)
             self.exitcode = summary.code

@@ -45,7 +45,7 @@ def secrets_in_urls(job: Mapping[str, Any]) -> UrlSecrets:
             # One variable may hold several parameters, and each needs a marker of its own.
             name, taken = secret.name, {other.name for other in found.values()}
             while name in taken:
-                name += "'"
+                name += "_"
             found.setdefault(secret[1:], secret._replace(name=name))
     return UrlSecrets(found.values())
 

@@ -15,7 +15,7 @@ _HOST_AND_PORT = re.compile(r"(\[[0-9a-fA-F:.]+\]|[^\s/\\:@?#*\[\]]+)(?::([0-9]{
 
 
 def _connect_to(value: Any) -> str:
-    """Spelt as in a URL, so that it can be parsed again."""
+    """Returns the host and port as a URL spells them, so that they can be parsed again."""
     parts = _HOST_AND_PORT.fullmatch(str(value).strip()) if isinstance(value, str) else None
     if parts and 0 < int(parts[2] or 1) < 65536:
         with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""From settings to the limits that the frontier keeps."""
+"""Turns the settings into the limits that the frontier keeps."""
 
 import resource
 from contextlib import suppress
@@ -16,7 +16,7 @@ _MOST_OFF_WIRE = 2000
 
 
 def socket_budget() -> int:
-    """How many sockets may be open, once the soft limit is as high as it may go."""
+    """Raises the soft limit on open files as far as allowed, and returns how many sockets fit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _ENOUGH_DESCRIPTORS if hard < 0 else min(hard, _ENOUGH_DESCRIPTORS)
     if 0 <= soft < wanted:

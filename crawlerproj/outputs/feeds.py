@@ -66,7 +66,10 @@ def feeds_from(crawler: Crawler, spider: Spider, output: StandardOutput) -> list
 
 
 class Feed:
-    """One entry of FEEDS: `begin`, `write` each row, `end`. Making one may raise UsageError."""
+    """Writes one entry of FEEDS. Call `begin`, then `write` for each row, then `end`.
+
+    The constructor raises UsageError if the feed cannot be used.
+    """
 
     def __init__(
         self,
@@ -167,14 +170,14 @@ class Feed:
     def discard(self, has_failed: bool = False) -> None:
         if self._slot and isinstance(self._slot.storage, AtomicStorage):
             if isinstance(self._slot.file, PostProcessingManager):
-                with suppress(Exception):  # or it would write to a closed file when collected
+                with suppress(Exception):  # Left open, it writes to a closed file later.
                     self._slot.file.close()
             self._slot.storage.discard()
         if self._slot and has_failed:
             self._count("failed", self._slot)
 
     def batches_named_like(self, files: list[Path]) -> list[Path]:
-        """The path of each batch whose number is in the path of one of `files`."""
+        """Returns the path of each batch whose number is in the path of one of `files`."""
         if "%(batch_id)" not in self._template:
             return []
         numbers = {int(number) for file in files for number in re.findall("[0-9]+", str(file))}
@@ -182,7 +185,10 @@ class Feed:
         return [path for path in paths if path]
 
     def _remove_old_batches(self) -> None:
-        """Those of a longer run. They end at the first gap, so `part-2024.csv` is left alone."""
+        """Removes the batch files that an earlier, longer run left behind.
+
+        It stops at the first missing number, so a file such as `part-2024.csv` is left alone.
+        """
         if "%(batch_id)" not in self._template:
             return
         written = {self._local_path(slot.uri) for slot, _ in self._storing}

@@ -69,7 +69,7 @@ class LiveMetrics:
         self._gauges.families = _read(path)
 
     def write(self, total: int, tally: Tally | None, seconds: float) -> None:
-        """With no `tally`, the last run's counts stay too."""
+        """Rewrites the file. With no `tally`, it keeps the last run's counts too."""
         gauges = self._gauges
         gauges.set_running(True)
         gauges.set("crawlerproj_urls", "URLs that the run going on has to settle.", total)

@@ -39,7 +39,7 @@ class StandardOutput:
         return self._pending  # type: ignore[return-value]
 
     def store(self, file: IO[bytes]) -> None:
-        """Nothing to do: `send` takes what was written."""
+        """Does nothing, because `send` takes what was written."""
 
     def write(self, data: bytes) -> None:
         self._pending.write(data)

@@ -159,7 +159,7 @@ def _as_text(name: str, value: Any) -> str:
 
 @lru_cache(maxsize=64)
 def _days(text: str) -> float | None:
-    """Excel's number for a time, in UTC. Its calendar is wrong before March 1900."""
+    """Returns Excel's number for a time, in UTC. Excel's calendar is wrong before March 1900."""
     try:
         days = (datetime.fromisoformat(text) - _EPOCH).total_seconds() / 86400
     except (ValueError, TypeError):
@@ -168,7 +168,7 @@ def _days(text: str) -> float | None:
 
 
 def _width(column: Column, sample: list[Row]) -> int:
-    """Enough for the title and for nine values in ten."""
+    """Returns a column width that fits the title and nine values in ten."""
     values = (row.get(column.name) for row in sample)
     lengths = sorted(len(_as_text(column.name, value)) for value in values if value)
     usual = lengths[len(lengths) * 9 // 10] if lengths else 0
@@ -176,7 +176,7 @@ def _width(column: Column, sample: list[Row]) -> int:
 
 
 def _is_numbers_as_text(name: str, sample: list[Row]) -> bool:
-    """A list's own columns arrive as text, and a column such as `Visits` should still sort."""
+    """Returns True if a column of text holds only numbers, so that Excel should sort it so."""
     if name in COLUMNS:
         return False
     texts = [value for row in sample if (value := row.get(name)) and type(value) is str]

@@ -1,4 +1,4 @@
-"""From the command line and a job file to checked arguments and settings."""
+"""Turns the command line and a job file into checked arguments and settings."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ class Configuration(NamedTuple):
 
 
 def configure(settings: Settings, typed: dict[str, Any]) -> Configuration:
-    """Changes `settings` in place. Raises UsageError."""
+    """Returns the checked arguments, and completes `settings` in place. Raises UsageError."""
     from_job, secrets = {}, set()
     typed.pop("_job", None)  # Scrapyd's
     if typed.get("job"):
@@ -53,7 +53,7 @@ def configure(settings: Settings, typed: dict[str, Any]) -> Configuration:
 
 
 def keep_list_intact(settings: Settings, file: Any) -> None:
-    """Refuses a log or metrics file that is an input. It is unset, since a refusal writes both."""
+    """Refuses a log or metrics file that is an input, and unsets it so that it is not written."""
     refusal = None
     for name in ("LOG_FILE", "METRICS_FILE"):
         try:
@@ -67,7 +67,7 @@ def keep_list_intact(settings: Settings, file: Any) -> None:
 
 
 def metrics_settings(settings: Settings, typed: Mapping[str, Any]) -> Settings:
-    """Where a refused run's metrics go: the refusal may have come before that was read."""
+    """Returns METRICS_FILE and DRY_RUN for a run that was refused before they were read."""
     from crawlerproj.config.jobfile import load_job
 
     found = Settings({name: settings[name] for name in ("METRICS_FILE", "DRY_RUN")}, "project")

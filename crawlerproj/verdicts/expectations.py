@@ -106,7 +106,7 @@ def _check_status(status: int, expected: str) -> Fault | None:
 
 
 def _check_url(url: str, final: str, expected: Expected) -> Fault | None:
-    if _upper_escapes(final) in _readings(url, final, expected):
+    if _comparable(final) in _readings(url, final, expected):
         return None
     detail = f"Expected to end at {mask_password(expected.url)}, not {final}."
     return Fault("unexpected_url", detail)
@@ -116,7 +116,7 @@ def _expects_sign_in(url: str, final: str, expected: Expected) -> bool:
     """A sign-in page is given the way back in its query, which the line need not repeat."""
     if not expected.url:
         return False
-    readings, final = _readings(url, final, expected), _upper_escapes(final)
+    readings, final = _readings(url, final, expected), _comparable(final)
     return final in readings or final.partition("?")[0] in readings
 
 
@@ -131,10 +131,12 @@ def _readings(url: str, final: str, expected: Expected) -> list[str]:
         readings.append(typed.url)
         if typed.scheme_inferred:
             readings.append("http" + typed.url.removeprefix("https"))
-    return [_upper_escapes(reading) for reading in readings]
+    return [_comparable(reading) for reading in readings]
 
 
-def _upper_escapes(url: str) -> str:
+def _comparable(url: str) -> str:
+    """Returns the URL with its escapes in upper case, and its markers of secrets escaped."""
+    url = re.sub(r"<(\w+)(?::[0-9a-f]+)?>", r"%3C\1%3E", url)  # An export sees only the markers.
     return re.sub(r"%[0-9a-fA-F]{2}", lambda escape: escape[0].upper(), url)
 
 

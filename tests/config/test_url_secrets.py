@@ -24,7 +24,7 @@ ECHO = quote(KEY, safe="")
         ("a.test/?d=${V}", "2026-01-02", "?d=2026-01-02 2026-01-02", "?d=<V> 2026-01-02"),
         ("a.test/?by=${V}", "redirects", '"redirects":"?by=redirects', '"redirects":"?by=<V>'),
         ("https://${V}:x@a.test/", "ann", "https://ann:***@ann.test", "https://<V>:***@ann.test"),
-        ("${V}", "https://a.test/p?k=abcd1234&n=2", "/p?n=2&o=abcd1234", "/p?n=<V'>&o=<V>"),
+        ("${V}", "https://a.test/p?k=abcd1234&n=2", "/p?n=2&o=abcd1234", "/p?n=<V_>&o=<V>"),
         ("https://${V}/${V}?$${V}", "staging.test", "staging.test", "staging.test"),
     ],
 )
@@ -115,3 +115,11 @@ async def test_a_ledger_that_has_it_in_clear_is_cleaned_and_keeps_its_history(
     (job := tmp_path / "job.toml").write_text(f"url = {json.dumps(url)}\nfollow = 'site'")
     assert (await crawl(job=job, JOBDIR=state)).column("change") == ["same"] * 4
     assert files_with_the_secret(state) == []
+
+
+async def test_an_export_judges_an_expected_url_that_holds_it(site, crawl, launch, tmp_path):
+    url, job = site.url("/page?key=${KEY}"), tmp_path / "job.toml"
+    site.site[f"/page?key={KEY}"] = page()
+    job.write_text(f'url = "{url}"\nexpect_url = "{url}"')
+    assert (await crawl(job=job, JOBDIR=tmp_path / "state")).column("outcome") == ["ok"]
+    assert launch(command=[SCRAPY, "export", tmp_path / "state"]).wait().column("outcome") == ["ok"]
