@@ -148,7 +148,8 @@ class Follower:
             self._graph.trap(target.id, trap)
             return None
         address = address._replace(auth=self._login(address.origin))
-        if self._seeder.is_signed_in(address) and names_action(url):
+        has_key = arguments.url_secrets and arguments.url_secrets.hide(url) != url
+        if (has_key or self._seeder.is_signed_in(address)) and names_action(url):
             return Candidate(line, ACTION_LINK)
         return Candidate(line, address, page.is_public, external=not is_within)
 

@@ -117,6 +117,12 @@ async def test_a_ledger_that_has_it_in_clear_is_cleaned_and_keeps_its_history(
     assert files_with_the_secret(state) == []
 
 
+async def test_a_link_that_carries_it_is_signed_in(site, crawl, tmp_path):
+    site.site[f"/?key={KEY}"] = links(f"/7/delete?key={ECHO}")
+    (job := tmp_path / "job.toml").write_text(f'url = "{site.url("/?key=${KEY}")}"')
+    assert (await crawl(job=job, follow="site")).column("error") == [None, "excluded"]
+
+
 async def test_an_export_judges_an_expected_url_that_holds_it(site, crawl, launch, tmp_path):
     url, job = site.url("/page?key=${KEY}"), tmp_path / "job.toml"
     site.site[f"/page?key={KEY}"] = page()
