@@ -3,13 +3,14 @@
 To add a column, add an entry to `COLUMNS` and describe it in docs/rows.md.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from scrapy.http import Response
 
-from crawlerproj.verdicts.changes import PreviousResult
+from crawlerproj.verdicts.changes import PreviousResult, first_hop
 from crawlerproj.verdicts.verdict import verdict_of
 
 ValueType = Literal["text", "int", "bool", "time", "chain"]
@@ -43,10 +44,27 @@ class Column:
     type: ValueType = "text"
     group: Group = "field"
     read: Callable[[Page], Any] | None = None
-    derive: Callable[[Mapping[str, Any], PreviousResult], Any] | None = None
+    derive: Callable[[dict[str, Any], PreviousResult], Any] | None = None
     needs: tuple[Need, ...] = ()
     after_304: After304 = "stored"
     is_watched: bool = False  # A new value makes the row's `change` "changed".
+
+
+def replacement_for(row: dict[str, Any], before: PreviousResult) -> str | None:
+    """Returns the URL to link to instead: the page's new address, or its copy in an archive."""
+    verdict, chain = verdict_of(row), row.get("redirect_chain")
+    if verdict == "dead" and row["error"] != "invalid_url":
+        url = re.sub(r"(?<=://)[^/]*@", "", str(first_hop(row).get("url") or row["url"]), count=1)
+        date = re.sub(r"\D", "", str(before.last_alive or ""))[:14]
+        return f"https://web.archive.org/web/{date}{'/' * bool(date)}{url}"
+    if verdict != "alive" or row["error"] == "unexpected_url" or not isinstance(chain, list):
+        return None
+    if not chain or not all(
+        isinstance(hop, dict) and hop.get("status") in (301, 308) for hop in chain
+    ):
+        return None
+    _, mark, fragment = str(row["url"]).partition("#")
+    return f"{row['final_url']}{mark}{fragment}"
 
 
 _TABLE = (
@@ -75,6 +93,7 @@ _TABLE = (
     Column("rendered", "bool", "render"),
     Column("path", "text", "save"),
     Column("verdict", derive=lambda row, _: verdict_of(row)),
+    Column("replacement", derive=replacement_for),
     Column(
         "ip",
         read=lambda page: page.response.ip_address and str(page.response.ip_address),

@@ -9,6 +9,7 @@ from itemadapter import ItemAdapter
 
 from crawlerproj.model.fetch import Fetch, Validators
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.verdicts.replacement import PageFingerprint
 
 Row = dict[str, Any]
 
@@ -52,6 +53,7 @@ class FetchResult:
     visible_text: str | None = None  # only when a line may expect some
     misfits: dict[str, str] | None = None  # by column, the sentence of `detail` about its type
     saved_headers: dict[str, str] | None = None  # those that reading a saved body again needs
+    page: PageFingerprint | None = None  # only with JOBDIR
     draft: str | None = None  # the name of its saved body, until that is in its place
     untouched: Row | None = None  # the columns before users' pipelines
 

@@ -29,7 +29,7 @@ from crawlerproj.model.masking import mask_password
 from crawlerproj.outputs.atomic import discard_drafts
 from crawlerproj.outputs.console import Console, restore_cursor
 from crawlerproj.outputs.logs import survive_a_full_log
-from crawlerproj.outputs.summary import Summary
+from crawlerproj.outputs.summary import PRINTS_SUMMARY, Summary
 from crawlerproj.run.configure import keep_list_intact, metrics_settings
 from crawlerproj.run.ending import explain, publish_metrics, record_ending, stop_status
 from crawlerproj.spiders.urls import UrlsSpider
@@ -93,6 +93,7 @@ class Command(crawl.Command):
             self._end_in_bad_use(NEEDS_ASYNCIO)
         crawler = process.create_crawler(args[0])
         keep_our_addon(crawler.settings)
+        crawler.settings.set(PRINTS_SUMMARY, True, "command")
         for notice in self._repeats:
             Console(crawler.settings).notice(notice)
         summary = crawl_to_the_end(process, crawler, opts.spargs)
@@ -104,6 +105,7 @@ class Command(crawl.Command):
             settings = metrics_settings(crawler.settings, self._typed) if is_ours else Settings()
             record_ending(settings, console, summary)
         self.conclude(console, summary)
+        summary.on_delivered()
         self.exitcode = summary.code
 
 

@@ -25,7 +25,7 @@ from crawlerproj.config.options import OPTIONS, SCRAPY_NAMES, typed_names, valid
 from crawlerproj.items import Row
 from crawlerproj.ledger.definitions import current_definitions, definitions_for, number_of
 from crawlerproj.ledger.lock import is_running
-from crawlerproj.ledger.rows import Rows
+from crawlerproj.ledger.rows import Rows, is_selected
 from crawlerproj.ledger.store import Ledger, State
 from crawlerproj.model.exits import UsageError
 from crawlerproj.outputs.console import Console
@@ -36,7 +36,7 @@ from crawlerproj.run.publishing import Publisher
 from crawlerproj.saving.rereading import Rereader, UnusableBody, only_gains_a_type
 
 _ARGUMENTS = {
-    "fields": f"More columns. Of those that the run lacks: {', '.join(BODY_FIELDS)}, verdict",
+    "fields": f"More columns: verdict, replacement, and from saved bodies {', '.join(BODY_FIELDS)}",
     "extract": "More columns, read from the saved bodies",
     "job": "A job file, for its fields, [extract], save and rows",
     "save": "The folder of the saved bodies, if it has moved",
@@ -135,6 +135,7 @@ async def _export(crawler: Crawler, folder: Path, arguments: dict[str, Any]) -> 
         publisher = Publisher(crawler, Spider.from_crawler(crawler, name="urls"))
         state, stored_definitions = ledger.state, ledger.state.current_definitions
         state.appended, state.save_folder = {}, arguments.get("save") or state.save_folder
+        state.rules["rows"] = arguments.get("rows", "all")
         if is_going and state.stopped_by == "cancelled":
             state.stopped_by = "running"
         _add_columns(state, arguments.get("fields", ()), arguments.get("extract", {}))
@@ -143,7 +144,7 @@ async def _export(crawler: Crawler, folder: Path, arguments: dict[str, Any]) -> 
                 ledger = resources.enter_context(closing(ledger.copy()))
             ledger.state = state
             await _read_saved_bodies(ledger, crawler.settings)
-        summary = await _publish(publisher, ledger, str(folder))
+        summary = await _publish(publisher, ledger, state.label or str(folder))
     if publisher.errors:
         summary.code, summary.reason = explain(publisher.errors[0])
     return summary
@@ -203,7 +204,8 @@ async def _publish(publisher: Publisher, ledger: Ledger, label: str) -> Summary:
         remaining = rows.all()
         while batch := list(islice(remaining, 1000)):
             for row in batch:
-                stream.write(row)
+                if is_selected(row, rows.rules.rows):
+                    stream.write(row)
             await publisher.output.send()
         stream.end()
         await publisher.output.send()

@@ -61,6 +61,7 @@ class Arguments:
     render: str = "never"
     fields: tuple[str, ...] = ()  # those that are read from a response, and stored
     field_columns: tuple[str, ...] = ()  # the same, and the derived ones, in the order given
+    rows: str = "all"
     save: str | None = None
     shard: Shard | None = None
     job: str | None = None
@@ -84,7 +85,7 @@ class Arguments:
     @property
     def label(self) -> str:
         """Returns a short name for this crawl, for the report."""
-        if named := self.job or self.file:
+        if named := self.file:
             return "standard input" if named == "-" else Path(named).name
         return mask_password(self.url_secrets.hide(self.url or self.sitemap or ""))
 
@@ -188,6 +189,10 @@ ARGUMENTS: dict[str, tuple[v.Parser, str]] = {
     "render": (v.one_of("never", "auto", "always"), "Use a browser: never, auto or always"),
     "fields": (_fields, f"More columns: {', '.join(FIELDS)}, header:NAME"),
     "extract": (_extract, 'Columns from the body, as in [extract]: {"name": "h1::text"}'),
+    "rows": (
+        v.one_of("all", "ok", "failed", "changed", "last_ok"),
+        "Which rows the feeds get: all, ok, failed, and with JOBDIR changed or last_ok",
+    ),
     "save": (_folder, "A folder for the bodies of ok rows; adds the columns path and sha256"),
     "shard": (_shard, "i/n, from 0: only the hosts of that share"),
     "job": (v.text, "A job file: a path, or a name under spiders_config/"),

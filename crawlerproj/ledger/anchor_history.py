@@ -9,8 +9,7 @@ from crawlerproj.ledger.history import parse_previous
 from crawlerproj.ledger.links import link_faults, missing_anchors
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.anchors import anchor_name
-from crawlerproj.verdicts.line import anchor_standing
-from crawlerproj.verdicts.persistence import Standing
+from crawlerproj.verdicts.line import Standing, anchor_standing
 
 _FORGET = """
 UPDATE results SET notes = json_remove(notes, '$.missing_anchors')

@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from crawlerproj.columns import COLUMNS
 from crawlerproj.items import Row, iso_time
+from crawlerproj.ledger.definitions import Definitions, definitions_of
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger, State
-from crawlerproj.verdicts.changes import NO_HISTORY, PreviousResult, remember
+from crawlerproj.verdicts.changes import NO_HISTORY, Content, PreviousResult, remember
 from crawlerproj.verdicts.evidence import condense, evidence_in
 from crawlerproj.verdicts.expectation_sources import ExpectationSources
 from crawlerproj.verdicts.expectations import Expected, judge
@@ -27,28 +29,47 @@ def expectations_of(state: State) -> ExpectationSources:
     return ExpectationSources(state.input_columns, RowRules(**state.rules))
 
 
+def watched_in(item: Row, definitions: Definitions) -> dict[str, str]:
+    """Returns the definition of each of the item's columns whose change makes it `changed`."""
+    watched = {
+        name: repr(extractor and tuple(extractor))
+        for name, extractor in definitions.items()
+        if extractor or COLUMNS[name].is_watched
+    }
+    return watched | {"sha256": ""} if item.get("sha256") else watched
+
+
 def runs_missed(state: State, fetch: int, session: int | None) -> int:
-    """How many recent runs stored nothing for a fetch since its result of `session`."""
-    if session is None:  # ids rise, so an id tells which runs had the URL already
+    """Returns how many recent runs stored nothing for a fetch since its result of `session`."""
+    if session is None:  # Ids rise, so an id tells which runs had the URL already.
         return sum(fetch <= last_fetch for _, last_fetch in state.recent_runs[1:])
     return sum(start > session for start, _ in state.recent_runs[:-1])
 
 
 def last_known(ledger: Ledger, fetches: Sequence[int]) -> dict[int, str | None]:
-    """The history to store beside a new result of each fetch."""
+    """Returns the history to store beside a new result of each fetch."""
     state = ledger.state
     keep = RowRules(**state.rules).fail_after - 1
     sources = expectations_of(state)
     expected = expected_by_lines(ledger, fetches) if sources.wants_text else {}
     query = "SELECT fetch, session, item, notes, known FROM results WHERE fetch IN ({})"
     known = {}
-    for fetch, session, item, notes, before in select_in(ledger.db, query, fetches):
+    for fetch, session, stored_item, stored_notes, stored_history in select_in(
+        ledger.db, query, fetches
+    ):
         if session >= state.run_start:
-            known[fetch] = before
+            known[fetch] = stored_history
             continue
-        texts = [line.text for line in expected.get(fetch, ())]
-        evidence = condense(evidence_in(json.loads(notes)), texts) if notes else None
-        history = remember(json.loads(item), parse_previous(before), evidence, keep)
+        item, notes = json.loads(stored_item), json.loads(stored_notes or "{}")
+        before, texts = (
+            parse_previous(stored_history),
+            [one.text for one in expected.get(fetch, ())],
+        )
+        evidence = condense(evidence_in(notes), texts)
+        content = Content(notes.get("page"), watched_in(item, definitions_of(state, notes)))
+        history = remember(item, before, evidence, keep, content)
+        is_reported = session <= state.reported_session
+        history = history._replace(reported=None if is_reported else list(before.as_reported))
         if session < state.last_run_start:
             missed = runs_missed(state, fetch, session)
             history = history._replace(unchecked_runs=history.unchecked_runs + missed)
@@ -65,7 +86,7 @@ def keep_young_results(
     max_age: float,
     is_still_good: Callable[[int, Row, Row], bool],
 ) -> set[int]:
-    """REFETCH_AFTER: makes the results that every line finds ok part of this run, and names them.
+    """For REFETCH_AFTER, makes young results that are ok part of this run, and returns their ids.
 
     `is_still_good` is given a fetch with its stored item and notes, and may object.
     """

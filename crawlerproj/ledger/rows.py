@@ -9,14 +9,14 @@ from crawlerproj.columns import COLUMNS, RESERVED_COLUMNS
 from crawlerproj.items import Row
 from crawlerproj.ledger.anchors import AnchorLookup
 from crawlerproj.ledger.definitions import current_definitions
-from crawlerproj.ledger.history import expectations_of, parse_previous, runs_missed
+from crawlerproj.ledger.history import expectations_of, parse_previous, runs_missed, watched_in
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.results import Stage
 from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger, State
 from crawlerproj.model.anchors import anchor_name
 from crawlerproj.model.outcomes import CANCELLED, DEADLINE, DRY_RUN, OFFLINE, Fault
-from crawlerproj.verdicts.changes import PreviousResult, remember
+from crawlerproj.verdicts.changes import Content, PreviousResult, remember
 from crawlerproj.verdicts.evidence import evidence_in
 from crawlerproj.verdicts.expectations import Expected
 from crawlerproj.verdicts.line import LineJudge, RowFacts
@@ -37,6 +37,7 @@ _INLINKS = """(
 )"""
 # A page that has no answer in this run still has its links from the last.
 _IS_FRESH = "AND (SELECT state AND session >= {:d} FROM results WHERE fetch = source)"
+_PAGE = "json_extract(notes, '$.page')"
 
 
 class _Record(NamedTuple):
@@ -54,6 +55,14 @@ class _Record(NamedTuple):
     refusals: int | None
     known: str | None
     notes: str | None
+    page: str | None  # its fingerprint
+
+
+def is_selected(row: Row, rows: str) -> bool:
+    """Returns True if the feeds get this row, by the argument `rows`."""
+    if rows in ("ok", "failed"):
+        return bool(row["outcome"] == rows)
+    return rows != "changed" or row.get("change") not in (None, "same")
 
 
 def columns_of(state: State) -> list[str]:
@@ -104,7 +113,8 @@ class Rows:
         self._select = (
             "SELECT lines.id, lines.fetch, line, url, cells, key, depth, found_on,"
             f" {inlinks if self._follows else 'NULL'}, state, item, refusals, known,"
-            f" {'notes' if self._expectations.wants_text else 'NULL'}"
+            f" {'notes' if self._expectations.wants_text else 'NULL'},"
+            f" {_PAGE if self._compares and ledger.has_history else 'NULL'}"
             " FROM lines CROSS JOIN fetches ON fetches.id = lines.fetch LEFT JOIN results"
             f" ON results.fetch = lines.fetch AND results.session >= {state.run_start:d}"
         )
@@ -161,15 +171,17 @@ class Rows:
             expected = (expected or Expected())._replace(anchor=name)
             evidence = {**(evidence or {}), "missing_anchors": [name] if is_absent else []}
         line = LineJudge(url_in(record.key) if expected else "", expected)
-        before, unchecked_runs = parse_previous(record.known), 0
+        before, unchecked_runs, alert = parse_previous(record.known), 0, None
         if self._compares:
-            line.judge_and_compare(row, evidence, before)
+            page = json.loads(record.page) if record.page else None
+            content = Content(page, watched_in(row, self._definitions))
+            alert = line.judge_and_compare(row, evidence, before, content, self.rules.fail_after)
             if row["change"] is None and row["outcome"] != "ok":
                 unchecked_runs = 1 + self._runs_unchecked_before(record, before)
         else:
             line.judge(row, evidence)
         standing = line.standing(row, before, self.rules.fail_after)
-        return RowFacts(record.id, record.refusals or 0, before, standing, unchecked_runs)
+        return RowFacts(record.id, record.refusals or 0, before, standing, unchecked_runs, alert)
 
     def _runs_unchecked_before(self, record: _Record, before: PreviousResult) -> int:
         if record.stage is not None or len(self._state.recent_runs) < 2:

@@ -6,11 +6,13 @@ stored, describes a new ledger, and `upgrade_tables` or `upgrade_state` converts
 
 import ast
 import json
+import re
 import sqlite3
 from typing import Any
 from zlib import crc32
 
 from crawlerproj.columns import BODY_FIELDS
+from crawlerproj.verdicts.checks.table import SENT_HOME
 
 FORMAT = 3
 APPLICATION_ID = 0x43524C50
@@ -76,6 +78,8 @@ def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
     if "recipe" in state:  # format 1
         state["fingerprint"] = state.pop("recipe")
     state.setdefault("fingerprint_since", state.get("run_start", 0))
+    is_finished = state.get("finished", True)
+    state["reported_session"] = state["session"] if is_finished else state["run_start"] - 1
     if state.get("rules", {}).pop("has_verdict_column", False):
         state["rules"]["derived_columns"] = ["verdict"]
     if fingerprint := state.get("fingerprint"):
@@ -90,6 +94,8 @@ def _split_fingerprint(fingerprint: str) -> tuple[str, dict[str, Any]]:
     With `save`, format 3 leaves those columns out, since it can read them from the saved bodies.
     """
     head, bracket, tail = fingerprint.rpartition(")")
+    tail = _with_new_default_checks(tail)
+    fingerprint = head + bracket + tail
     fields, extract, render, *rest = ast.literal_eval(head + bracket)
     definitions: dict[str, Any] = {name: None for name in fields if name in BODY_FIELDS}
     definitions |= {name: [*extractor, None] for name, *extractor in extract}
@@ -97,6 +103,16 @@ def _split_fingerprint(fingerprint: str) -> tuple[str, dict[str, Any]]:
         fields = [name for name in fields if name not in (*BODY_FIELDS, "sha256")]
         fingerprint = repr((fields, extract if render == "auto" else [], render, *rest)) + tail
     return fingerprint, definitions
+
+
+def _with_new_default_checks(tail: str) -> str:
+    """Returns the end of an old fingerprint with the checks that the same command now has."""
+    listed = re.search(r"(?<= checks=)\[.*?\]", tail)
+    checks = set(ast.literal_eval(listed[0])) if listed else set()
+    if not listed or checks.isdisjoint({"parked", "bot_wall", "login_wall"}):  # as with `none`
+        return tail
+    checks |= {"error_page", "wrong_type"} | (set() if "soft_404" in checks else {SENT_HOME})
+    return tail.replace(listed[0], repr(sorted(checks)))
 
 
 def _renumber_saved_results(db: sqlite3.Connection) -> None:

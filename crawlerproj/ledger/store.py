@@ -9,7 +9,7 @@ import os
 import secrets
 import sqlite3
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from crawlerproj.ledger.schema import (
     upgrade_state,
 )
 from crawlerproj.ledger.sqlite import Connection, connect, connect_to_read
-from crawlerproj.model.exits import UsageError
+from crawlerproj.model.exits import JobLocked, UsageError
 from crawlerproj.model.url_secrets import UrlSecrets
 
 FILE_NAME = "ledger.sqlite"
@@ -56,6 +56,8 @@ class State:
     run_began_at: float = 0
     # Of the latest runs, this one included: the first session, and the last fetch id before it.
     recent_runs: list[list[int]] = field(default_factory=list)
+    reported_session: int = 0  # the last that finished its run and printed the summary
+    label: str = ""  # the name of the list, for the report
     save_folder: str | None = None  # where the job last saved bodies
     # Each set of body columns that the job has used, and two numbers of sets: this run's, and the
     # one to which all saved bodies were last read. See ledger/definitions.py.
@@ -202,6 +204,20 @@ class Ledger:
 
     def close(self) -> None:
         self._resources.close()
+
+
+def mark_reported(folder: Path, session: int) -> None:
+    """Records that the session's summary is out, which happens after the ledger is closed.
+
+    If this fails, the next run only repeats the alerts.
+    """
+    from crawlerproj.ledger.lock import lock_job
+
+    update = "UPDATE state SET json = json_set(json, '$.reported_session', ?)"
+    with suppress(JobLocked, OSError, sqlite3.Error), ExitStack() as resources:
+        resources.callback(lock_job(folder).release)
+        db = resources.enter_context(closing(connect(str((folder / FILE_NAME).absolute()))))
+        db.execute(update, (session,))
 
 
 def _create(path: Path) -> None:

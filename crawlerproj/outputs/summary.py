@@ -1,18 +1,27 @@
 """How a run ended, and the few lines that say so. They are the mail that cron sends."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from crawlerproj.items import BrokenLink, Row
 from crawlerproj.model.outcomes import OUTCOMES
-from crawlerproj.outputs.incidents import Incident
+from crawlerproj.outputs.incidents import MOST_NAMED, Group
 from crawlerproj.outputs.wording import clip, counted, duration_text
+from crawlerproj.verdicts.line import RowFacts
 from crawlerproj.verdicts.tally import SEVERAL_RUNS, Tally
 from crawlerproj.verdicts.verdict import VERDICTS
 
-INCIDENTS_NAMED, URLS_NAMED, ANCHORS_NAMED = 5, 3, 5
+# A setting that the command sets. It then calls `Summary.on_delivered` itself, after printing.
+PRINTS_SUMMARY = "CRAWLERPROJ_PRINTS_SUMMARY"
+CHANGES = ("broke", "replaced", "fixed", "changed", "new")
+OLD_NAMED = 5  # groups or anchors that have been reported before
 
-_CHANGES = ("broke", "fixed", "changed", "new")
+# Returns the first rows of a group, at most so many.
+GroupReader = Callable[[Group, int], Iterable[tuple[Row, RowFacts]]]
+
+_FEW_URLS = 3
+_URLS_IN_AN_ALERT = 300  # shared among its new incidents
+_OLD_COUNTED = 25  # old groups that get at least a line
 _LONGEST_URL = 500
 _WAYS_OUT = {
     "robots": "robots.txt disallows them; if the site is yours, -s ROBOTSTXT_OBEY=0 checks them.",
@@ -22,17 +31,11 @@ _WAYS_OUT = {
 }
 
 
-class NamedIncident(NamedTuple):
-    incident: Incident
-    rows: list[Row]  # its first few
-
-
 @dataclass
 class Findings:
-    """The failures that the summary names."""
+    """The failures and alerts that the summary names."""
 
-    incidents: list[NamedIncident] = field(default_factory=list)
-    incident_count: int = 0
+    incident_lines: list[str] = field(default_factory=list)
     anchors: list[BrokenLink] = field(default_factory=list)  # with the check missing_anchor
     anchor_count: int = 0
     fail_after: int = 1
@@ -49,13 +52,14 @@ class Summary:
     warnings: list[str] = field(default_factory=list)  # notes that even a quiet run prints
     findings: Findings = field(default_factory=Findings)
     report_path: str | None = None
+    on_delivered: Callable[[], None] = lambda: None  # Until it is called, the alerts are owed.
 
     def lines(self) -> list[str]:
         if self.tally is None:
             return []
         took = "" if self.seconds is None else f" in {duration_text(self.seconds)}"
         lines = [counted(self.tally.rows, "row") + took, *_count_lines(self.tally)]
-        lines += _incident_lines(self.findings, self.tally.has_history)
+        lines += self.findings.incident_lines
         lines += _anchor_lines(self.findings)
         lines += self.remarks()
         if self.report_path:
@@ -63,7 +67,7 @@ class Summary:
         return lines
 
     def remarks(self) -> list[str]:
-        """What the counts do not tell. The report shows these too."""
+        """Returns sentences on what the counts do not tell. The report shows these too."""
         tally, remarks = self.tally or Tally(), []
         if tally.waiting:
             remarks.append(
@@ -101,45 +105,67 @@ def _count_lines(tally: Tally) -> list[str]:
             lines.append(f"  {outcome:<10} {count:>{width},}  {causes}".rstrip())
     verdicts = ", ".join(f"{tally.verdicts[name]:,} {name}" for name in VERDICTS)
     lines.append(f"Verdicts: {verdicts}.")
-    changes = [f"{tally.changes[name]:,} {name}" for name in _CHANGES if tally.changes[name]]
+    changes = [f"{tally.changes[name]:,} {name}" for name in CHANGES if tally.changes[name]]
     if changes and tally.has_history:
         lines.append(f"Since the last run: {', '.join(changes)}.")
     return lines
 
 
-def _incident_lines(findings: Findings, has_history: bool) -> list[str]:
-    if not findings.incidents:
+def incident_lines(
+    groups: list[Group], read: GroupReader, has_history: bool, is_alert: bool
+) -> list[str]:
+    """Returns the lines that name every new incident, and some of the old ones.
+
+    `is_alert` says that someone waits to hear of each new row, and not only of each incident.
+    """
+    if not groups:
         return []
-    lines = [f"{counted(findings.incident_count, 'incident')}:"]
-    for incident, rows in findings.incidents:
-        facts = [counted(incident.rows, "row"), incident.verdict]
-        if status := status_text(incident.rows, incident.new, incident.waiting, has_history):
-            facts.append(status)
-        place = f"{incident.host}: " if incident.host else ""
-        lines.append(f"  {place}{incident.cause} ({', '.join(facts)})")
-        for row in rows:
-            lines += _row_lines(row, with_detail=row is rows[0] or incident.verdict == "alive")
-    if more := findings.incident_count - len(findings.incidents):
-        lines.append(f"  and {more:,} more")
+    if all(group.hosts == 1 for group in groups):
+        lines = [f"{counted(len(groups), 'incident')}:"]
+    else:
+        lines = [f"{counted(sum(group.rows for group in groups), 'row')} to look at, by cause:"]
+    new_incidents = sum(group.new_hosts for group in groups)
+    urls_each = max(_URLS_IN_AN_ALERT // (new_incidents or 1), _FEW_URLS) if is_alert else _FEW_URLS
+    old_groups = rows_left_out = 0
+    for group in groups:
+        old_groups += not group.new
+        if group.new:
+            most = urls_each * group.new_hosts if new_incidents <= MOST_NAMED else _FEW_URLS
+            lines += _group_lines(group, read, min(most, group.new), has_history)
+        elif old_groups <= _OLD_COUNTED:
+            most = _FEW_URLS if old_groups <= OLD_NAMED else 0
+            lines += _group_lines(group, read, most, has_history)
+        else:
+            rows_left_out += group.rows
+    if rows_left_out:
+        lines.append(f"  and {counted(rows_left_out, 'more row')}, none of them new")
     return lines
 
 
-def status_text(rows: int, new: int, waiting: int, has_history: bool) -> str:
-    """How some failed rows stand. On a first run all are new, which is not worth saying."""
-    if new and has_history:
-        return "new" if new == rows else f"{new:,} new"
-    return "not counted yet" if waiting == rows else ""
+def _group_lines(group: Group, read: GroupReader, most: int, has_history: bool) -> Iterator[str]:
+    is_merged, is_failure = group.hosts > 1, group.kind in VERDICTS
+    size = counted(group.rows, "row") + (f" on {group.hosts:,} hosts" if is_merged else "")
+    facts = filter(None, [size, group.kind if is_failure else "", group.status(has_history)])
+    place = f"{group.host}: " if group.host and not is_merged else ""
+    yield f"  {place}{group.cause} ({', '.join(facts)})"
+    for number, (row, row_facts) in enumerate(read(group, most)):
+        details: Iterable[str] = ()
+        if not is_failure and row_facts.alert:
+            details = row_facts.alert.details
+        elif row["detail"] and row["error"] != "http" and (not number or group.kind == "alive"):
+            details = [row["detail"]]
+        yield from _row_lines(row, details)
+    if group.new > most:
+        yield f"    and {group.new - most:,} more"
 
 
-def _row_lines(row: Row, with_detail: bool) -> list[str]:
+def _row_lines(row: Row, details: Iterable[str]) -> list[str]:
     first = clip(row["url"], _LONGEST_URL)
     if row["error"] == "invalid_url" and row["line"]:
         first = f"line {row['line']}: {first}"
     if row["redirects"] and row["error"] != "unexpected_url":
         first += f" -> {clip(row['final_url'], _LONGEST_URL)}"
-    lines = [f"    {first}"]
-    if with_detail and row["detail"] and row["error"] != "http":
-        lines.append(f"      {clip(row['detail'], _LONGEST_URL)}")
+    lines = [f"    {first}", *(f"      {clip(detail, _LONGEST_URL)}" for detail in details)]
     if page := row.get("found_on"):
         others = row["inlinks"] - 1 if isinstance(row.get("inlinks"), int) else 0
         more = f" and {counted(others, 'other page')}" if others > 0 else ""

@@ -11,12 +11,14 @@ from crawlerproj.config.extract import Extractor
 from crawlerproj.items import Link, Row
 from crawlerproj.pages.document import Document
 from crawlerproj.pages.extraction import empty_columns, extract, has_selectors
+from crawlerproj.pages.fingerprint import fingerprint_of
 from crawlerproj.pages.links import anchors_of, base_of, links_of
 from crawlerproj.pages.main_text import main_text
 from crawlerproj.pages.outline import MOST_REFERENCES, Outline
 from crawlerproj.pages.text import encoding_of, is_html, is_stylesheet, one_line, text_of
 from crawlerproj.pages.title import title_of
 from crawlerproj.pages.visible_text import visible_text
+from crawlerproj.verdicts.replacement import PageFingerprint
 
 _MOST_CHARACTERS = 2000  # of a description or a heading
 
@@ -30,6 +32,7 @@ class Parts(NamedTuple):
     anchors: bool = False  # its own, and the fragments of its links
     visible_text: bool = False
     main_text: bool = False
+    fingerprint: bool = False
     extract: Mapping[str, Extractor] | None = None
 
     @property
@@ -53,6 +56,7 @@ class Content:
     anchors: list[str] | None = None  # None: the markup cannot tell which there are
     visible_text: str | None = None
     main_text: str | None = None
+    fingerprint: PageFingerprint | None = None
     columns: Row = field(default_factory=dict)  # of [extract]
     misfits: dict[str, str] = field(default_factory=dict)  # by column: a value is not of its type
     shortfalls: list[str] = field(default_factory=list)  # sentences: what was left unread, and why
@@ -104,6 +108,8 @@ def _parse(document: Document, wanted: Parts, budget: AbstractContextManager[Non
                 content.columns, content.misfits = extract(document, wanted.extract)
             if wanted.main_text:
                 content.main_text = main_text(document)
+            if wanted.fingerprint:
+                content.fingerprint = fingerprint_of(response, content.title)
     except OverBudget as over:
         content.shortfalls.append(str(over))
     content.shortfalls += document.shortfalls

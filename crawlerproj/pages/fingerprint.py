@@ -14,9 +14,9 @@ _MOST_BYTES = 2 << 20  # A larger page would hold the event loop for too long.
 _SHORT_MESSAGE = 200  # bytes of plain text that may have taken a page's place
 _SAMPLED_TEXT = 6000  # characters
 _LINKS_AT_EACH_END = 8
-_UNSEEN = ("head", "title", "script", "style", "noscript", "template", "svg", "iframe")
+# `head` is not here, as the parser leaves `nav` and `main` in it if no `body` tag comes first.
+_UNSEEN = ("title", "script", "style", "noscript", "template", "svg", "iframe")
 _FRAME = ("nav", "header", "footer", "aside", "select")
-_TEXT = etree.XPath("normalize-space()", smart_strings=False)
 _HREFS = etree.XPath("/descendant::a/@href", smart_strings=False)
 _WORD = re.compile(r"[^\W\d_]{5,}")
 _TITLE_PARTS = re.compile(r" [-–—/]+ |[|·•»«｜:]")
@@ -73,7 +73,7 @@ def _of_tree(root: etree._Element, title: str, response: Response) -> PageFinger
 
 def _marks_of_the_site(root: etree._Element) -> Iterator[str]:
     """Yields texts that one site keeps from day to day, and another is unlikely to have."""
-    hrefs: list[str] = _HREFS(root)  # type: ignore[assignment]
+    hrefs: list[str] = _HREFS(root)
     links = [href for href in dict.fromkeys(hrefs) if not href.startswith("#")]
     if len(links) > 1:
         yield " ".join(links[:2])  # Common links count too, if the menu begins with the same pair.
@@ -92,4 +92,5 @@ def _is_code(address: str) -> bool:
 
 
 def _text(element: etree._Element) -> str:
-    return str(_TEXT(element))
+    text = etree.tostring(element, method="text", encoding="unicode", with_tail=False)
+    return " ".join(text.split())

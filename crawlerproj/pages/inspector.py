@@ -68,7 +68,7 @@ class Inspector:
         checked = fields_of(response, content, self._checker.fields) if self._checker.fields else {}
         self._checker.check(item, fetch, response, checked)
         if item["error"] not in NOT_THE_PAGE:
-            item.result.anchors = content.anchors
+            item.result.anchors, item.result.page = content.anchors, content.fingerprint
             if self._reader.is_searched(fetch, response):
                 self._take_links(item.result, fetch, response, content)
         if content.shortfalls:  # with no validators, so that a 304 never stands in for it

@@ -28,6 +28,7 @@ _MOST_WAITING = 16 << 20
 _LEAST_WEIGHT = 128 * 1024  # so that small pages cannot queue in their thousands
 _NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 _NOTHING = Parts()
+_ONLY_FINGERPRINT = Parts(fingerprint=True)
 
 
 class _Turns:
@@ -70,6 +71,7 @@ class PageReader:
         asked = {*arguments.fields, *arguments.checks}
         self._needs_outline = arguments.render == "auto" or any_needs(asked, "outline")
         self._needs_main_text = any_needs(arguments.fields, "main_text")
+        self._needs_fingerprint = bool(settings["JOBDIR"])
         self._has_slow_query = _has_slow_query(arguments.extract)
         self._workers = ParserProcesses(settings["PARSE_TIMEOUT"])
         self._for_worker = _Turns(_worker_count(settings["PROCESSES"]))
@@ -147,13 +149,16 @@ class PageReader:
             anchors=is_page and arguments.anchors and 200 <= response.status < 300,
             visible_text=fetch.wants_text,
             main_text=self._needs_main_text,
-            extract=arguments.extract,
+            fingerprint=self._needs_fingerprint and 200 <= response.status < 300,
+            extract=arguments.extract or None,
         )
         return wanted if any(wanted) else _NOTHING
 
     def _is_quick(self, response: Response, wanted: Parts) -> bool:
         body = response.body
         if wanted is _NOTHING or not body or is_binary(response):
+            return True
+        if wanted == _ONLY_FINGERPRINT:  # It reads no page that would take long.
             return True
         if (wanted.main_text and is_html(response)) or (wanted.extract and self._has_slow_query):
             return False

@@ -4,6 +4,8 @@ import asyncio
 import sqlite3
 import time
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 from scrapy import signals
 
@@ -12,6 +14,7 @@ from crawlerproj.extensions.closespider import DEADLINE
 from crawlerproj.follow.dead_ends import dead_ends, has_only_seeds, production_links
 from crawlerproj.ledger.anchor_history import note_missing_anchors
 from crawlerproj.ledger.links import broken_links
+from crawlerproj.ledger.store import mark_reported
 from crawlerproj.model.exits import CrawlError
 from crawlerproj.outputs.logs import log_failure
 from crawlerproj.outputs.summary import Summary
@@ -112,6 +115,9 @@ async def _publish(run: Run, loop: RunLoop, summary: Summary) -> None:
         ledger.commit()
         if run.source.is_whole:
             ledger.forget_the_absent()
+        if settings["JOBDIR"] and not settings["DRY_RUN"]:
+            folder = Path(settings["JOBDIR"])
+            summary.on_delivered = partial(mark_reported, folder, ledger.state.session)
 
 
 def _notes(run: Run, loop: RunLoop) -> list[str]:

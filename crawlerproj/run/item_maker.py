@@ -17,7 +17,7 @@ from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.outcomes import internal_fault
 from crawlerproj.pages.inspector import Inspector
 from crawlerproj.pages.reader import PageReader
-from crawlerproj.run.probing import Prober
+from crawlerproj.run.probing import Prober, needs_probes
 from crawlerproj.saving.drafts import Drafts, SavePlan
 from crawlerproj.saving.rereading import headers_to_store
 from crawlerproj.transport.errors import Stopped
@@ -40,19 +40,17 @@ class ItemMaker:
         self._reader = self._downloader.reader = PageReader(arguments, crawler.settings)
         crawler.signals.connect(self._reader.close, signals.spider_closed)
         self._inspector = Inspector(arguments, crawler.settings, self._reader)
-        self._prober = Prober(crawler, arguments) if "soft_404" in arguments.checks else None
+        self._prober = Prober(crawler, arguments)
         self._drafts = self._enable_saving(save_plan) if save_plan else None
         if may_render and arguments.render != "never":
             self._enable_rendering()
         self.meta = self._request_meta()
 
-    @property
-    def needs_probes(self) -> bool:
-        return self._prober is not None
+    def needs_probes(self, fetch: Fetch) -> bool:
+        return needs_probes(fetch, self._arguments.checks)
 
     async def probe(self, fetch: Fetch, response: Response) -> None:
         """Waits for the probes of `soft_404` beside the page. Raises Stopped."""
-        assert self._prober
         try:
             await self._prober.add_samples(fetch, response)
         except Stopped:

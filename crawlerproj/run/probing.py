@@ -24,7 +24,7 @@ from crawlerproj.transport.errors import Stopped
 from crawlerproj.verdicts.checks import soft_404
 from crawlerproj.verdicts.checks.addresses import around_id, is_home
 from crawlerproj.verdicts.checks.answer import Answer, Sample
-from crawlerproj.verdicts.checks.table import first_failure
+from crawlerproj.verdicts.checks.table import SENT_HOME, first_failure
 
 _WALLS = frozenset({"parked", "bot_wall", "login_wall"})  # These are the same for every URL.
 _FOLDERS = 3  # of one origin that are probed as they come
@@ -102,6 +102,13 @@ class _Probed:
 
 class _NoAnswer(Exception):
     """A probe failed in a way that says nothing about missing URLs."""
+
+
+def needs_probes(fetch: Fetch, checks: frozenset[str]) -> bool:
+    """Returns True if the answer to the fetch's present hop is to be compared with probes."""
+    if fetch.chain and SENT_HOME in checks:
+        return soft_404.is_sent_home(fetch.first_url, fetch.url)
+    return "soft_404" in checks
 
 
 class Prober:

@@ -12,7 +12,7 @@ from scrapy.crawler import Crawler
 from crawlerproj.inputs.folders import check_not_input, input_files
 from crawlerproj.items import BrokenLink
 from crawlerproj.ledger.links import broken_links
-from crawlerproj.ledger.rows import Rows
+from crawlerproj.ledger.rows import Rows, is_selected
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.exits import RunError, UsageError
@@ -56,7 +56,8 @@ class Publisher:
         """One pass over the rows. A file that fails stays as it was, and the others go on."""
         rows, settings = Rows(ledger), self._settings
         is_real = ledger.state.stopped_by != "dry_run"
-        review = Review(ledger, rows, has_report=bool(settings["REPORT_FILE"]) and is_real)
+        has_report = bool(settings["REPORT_FILE"]) and is_real
+        review = Review(ledger, rows, settings["FAIL_ON"], has_report)
         self.report, self.findings = review.report, review.findings
         try:
             for feed in list(self.files):
@@ -65,6 +66,8 @@ class Publisher:
                     feed.begin(rows.columns, ledger.state.appended, remember)
             for row in rows.all():
                 review.add(row)
+                if not is_selected(row, rows.rules.rows):
+                    continue
                 for feed in tuple(self.files):
                     try:
                         feed.write(row)
@@ -77,7 +80,7 @@ class Publisher:
         finally:
             for feed in self.files:
                 feed.discard()
-        review.finish(settings["FAIL_ON"])
+        review.finish()
         if settings["LINKS_FILE"] and is_real:
             with self.writing("LINKS_FILE") as path:
                 _write_links(path, broken_links(ledger))

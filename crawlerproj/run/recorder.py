@@ -166,6 +166,8 @@ class Recorder:
             return None
         if self._graph and not fetch.target.external and "searched" not in notes:
             return None
+        if last and "page" not in notes and _is_page(last[0]):
+            return None  # Version 1.1 stored it, with no fingerprint and no check for error pages.
         if "nofollow" in notes:  # its links were not stored, and this run may follow them
             return None
         if fetch.wants_text and not self.expectations.can_judge_by(notes):
@@ -211,6 +213,10 @@ class Recorder:
             notes["has_anchors"] = True
         if result.visible_text is not None:
             notes |= text_evidence(result.visible_text, self.expectations.only_text)
+        if result.page:
+            notes["page"] = result.page
+        elif result.validators and _is_page(item):
+            notes.setdefault("page", None)
         if result.is_public:
             notes["is_public"] = True
         if result.is_stylesheet:
@@ -220,6 +226,10 @@ class Recorder:
         if result.has_password_field:
             notes["sign_in"] = True
         return notes
+
+
+def _is_page(item: Row) -> bool:
+    return "html" in str(item.get("content_type")).lower()
 
 
 def _is_renewed(column: str, of_the_304: object, stored: object) -> bool:

@@ -1,30 +1,24 @@
-"""Looks at every row of a run, for the summary and the report."""
+"""Looks at every row of a run, and gathers what the summary and the report say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from crawlerproj.items import BrokenLink, Row
 from crawlerproj.ledger.anchor_history import anchors_with_standing
 from crawlerproj.ledger.links import broken_links
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger
-from crawlerproj.outputs.incidents import Incidents
+from crawlerproj.outputs.incidents import MOST_NAMED, Group, Incidents
 from crawlerproj.outputs.report.page import Report
-from crawlerproj.outputs.summary import (
-    ANCHORS_NAMED,
-    INCIDENTS_NAMED,
-    URLS_NAMED,
-    Findings,
-    NamedIncident,
-)
-from crawlerproj.verdicts.persistence import Standing
+from crawlerproj.outputs.summary import OLD_NAMED, Findings, incident_lines
+from crawlerproj.verdicts.line import RowFacts
 from crawlerproj.verdicts.tally import Tally
 
 
 class Review:
     """Call `add` with each row as `rows` gives it, and then `finish`."""
 
-    def __init__(self, ledger: Ledger, rows: Rows, has_report: bool) -> None:
-        self._ledger, self._rows = ledger, rows
+    def __init__(self, ledger: Ledger, rows: Rows, fail_on: str, has_report: bool) -> None:
+        self._ledger, self._rows, self._fail_on = ledger, rows, fail_on
         self._incidents = Incidents()
         self.tally = Tally()
         self.findings = Findings(fail_after=rows.rules.fail_after)
@@ -35,39 +29,46 @@ class Review:
         facts = self._rows.facts
         self.tally.count(row, facts.standing, facts.unchecked_runs)
         if row["outcome"] == "failed":
-            self._incidents.add(row, facts)
+            self._incidents.add_failure(row, facts)
+        if facts.alert:
+            self.tally.alerts[facts.alert.kind] += 1
+            if facts.alert.kind != "changed" or self._fail_on == "changed":
+                self._incidents.add_alert(row, facts)
         if self.report:
             self.report.add(row, facts)
 
-    def finish(self, fail_on: str) -> None:
-        """The summary begins with the incidents that `fail_on` looks at."""
-        incidents = self._incidents
+    def finish(self) -> None:
+        incidents, has_history = self._incidents, self.tally.has_history
         self.tally.dropped = self._rows.dropped
         incidents.group()
-        self.findings.incident_count = incidents.total
-        for incident in incidents.in_order(new_first=fail_on == "new", most=INCIDENTS_NAMED):
-            most = min(incident.new or URLS_NAMED, URLS_NAMED)  # old ones would pass for new
-            rows = list(self._read_rows(incidents.lines_of(incident, most)))
-            self.findings.incidents.append(NamedIncident(incident, rows))
+        wants_news = self._fail_on in ("new", "changed")
+        self.findings.incident_lines = incident_lines(
+            incidents.groups(new_first=wants_news),
+            self._read_group,
+            has_history,
+            is_alert=wants_news or has_history,
+        )
         if self._rows.rules.counts_missing_anchors:
             self._count_missing_anchors()
         if self.report:
-            self.report.add_incidents(incidents, self._read_rows)
+            self.report.add_groups(incidents.groups(), self._read_group)
         if self.report and "depth" in self._rows.columns:
             self.report.add_links(broken_links(self._ledger))
         incidents.close()
 
     def _count_missing_anchors(self) -> None:
-        named: list[tuple[BrokenLink, Standing]] = []
+        new: list[BrokenLink] = []
+        old: list[BrokenLink] = []
         for link, standing in anchors_with_standing(self._ledger, self.findings.fail_after):
             self.tally.count_failure(standing)
             self.findings.anchor_count += 1
-            named.append((link, standing))
-            named.sort(key=lambda pair: pair[1], reverse=True)  # the new, then the due
-            del named[ANCHORS_NAMED:]
-        self.findings.anchors = [link for link, _ in named]
+            named, most = (new, MOST_NAMED) if standing.is_new else (old, OLD_NAMED)
+            if len(named) < most:
+                named.append(link)
+        self.findings.anchors = new + old
 
-    def _read_rows(self, lines: Sequence[int]) -> Iterator[Row]:
-        """In the order given, and one at a time, since a row may hold a whole page."""
-        for line in lines:
-            yield from self._rows.of_lines([line])
+    def _read_group(self, group: Group, most: int) -> Iterator[tuple[Row, RowFacts]]:
+        """Yields one row at a time, since a row may hold a whole page."""
+        for line in self._incidents.lines_of(group, most):
+            for row in self._rows.of_lines([line]):
+                yield row, self._rows.facts

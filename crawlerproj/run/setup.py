@@ -23,6 +23,7 @@ from crawlerproj.ledger.results import Stage
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.caller import CALLER_SETTING
+from crawlerproj.model.exits import UsageError
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.masking import mask_password
 from crawlerproj.model.outcomes import CANCELLED
@@ -120,6 +121,8 @@ class Run:
 
 
 def _open_ledger(arguments: Arguments, settings: BaseSettings) -> Ledger:
+    if arguments.rows in ("changed", "last_ok") and not settings["JOBDIR"]:
+        raise UsageError(f"rows={arguments.rows} needs earlier runs, so give -s JOBDIR=FOLDER too.")
     job = None if settings["DRY_RUN"] else settings["JOBDIR"]
     ledger = Ledger.for_job(Path(job)) if job else Ledger.temporary()
     fingerprint = _fingerprint(arguments, settings)
@@ -129,6 +132,7 @@ def _open_ledger(arguments: Arguments, settings: BaseSettings) -> Ledger:
         fingerprint += f" secrets={secrets.digest(ledger.state.salt)}"
     ledger.begin(fingerprint, settings["RESUME_MAX_AGE"])
     ledger.state.columns = _columns(arguments, compares=bool(settings["JOBDIR"]))
+    ledger.state.label = arguments.label
     ledger.state.rules = asdict(_row_rules(arguments, settings))
     return ledger
 
@@ -141,6 +145,7 @@ def _row_rules(arguments: Arguments, settings: BaseSettings) -> RowRules:
         base=arguments.base and mask_password(arguments.base),
         fail_after=settings["FAIL_AFTER"] if settings["JOBDIR"] else 1,
         derived_columns=[name for name in arguments.field_columns if field_named(name).derive],
+        rows=arguments.rows,
         counts_missing_anchors="missing_anchor" in arguments.checks,
         exclusions=[pattern.pattern for pattern in arguments.exclusions if arguments.anchors],
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from crawlerproj.items import Row
-from crawlerproj.ledger.rows import Rows
+from crawlerproj.ledger.rows import Rows, is_selected
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.exits import RunError
@@ -32,7 +32,7 @@ class Streamer:
         self._writing: asyncio.Future[None] | None = None
         self._has_begun = False
         self._told_names: dict[str, str] = {}
-        self.sent = 0  # rows
+        self.sent = 0  # rows, with those that the argument `rows` leaves out
         self.error: RunError | None = None
 
     @property
@@ -81,10 +81,12 @@ class Streamer:
             self._feed.begin(self._rows().columns)
         names = self._rows().input_names if self._feed.is_for_caller else {}
         for row in rows:
+            self.sent += 1
+            if not is_selected(row, self._ledger.state.rules["rows"]):
+                continue
             if names:
                 self._tell_caller(row["line"], names)
             self._feed.write(row)
-            self.sent += 1
         if is_last:
             self._feed.end()
         return self._output.send()

@@ -21,7 +21,7 @@ from crawlerproj.model.exits import UsageError
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.outcomes import Fault, internal_fault
 from crawlerproj.outputs.console import Console
-from crawlerproj.outputs.summary import Summary
+from crawlerproj.outputs.summary import PRINTS_SUMMARY, Summary
 from crawlerproj.run.configure import configure
 from crawlerproj.run.ending import explain, raise_if_broken, record_ending
 from crawlerproj.run.finish import finish_run
@@ -116,12 +116,12 @@ class UrlsSpider(Spider):
         callback: Callable[[Response], Any] = self.parse
         if fetch.target.purpose == "sitemap":
             meta["download_maxsize"] = sitemaps.MAX_BYTES
-        elif self._items.needs_probes:
+        elif self._items.needs_probes(fetch):
             callback = self.probe_and_parse
         return Request(fetch.url, callback, errback=self.parse_failure, meta=meta, dont_filter=True)
 
     async def probe_and_parse(self, response: Response) -> UrlItem | None:
-        """With the check `soft_404`, a page first waits for the probes of its folder."""
+        """Gets a response that `soft_404` must compare with probes, and waits for those first."""
         if fetch := response.meta.get(META_KEY):
             try:
                 await self._items.probe(fetch, response)
@@ -183,6 +183,8 @@ class UrlsSpider(Spider):
             self.summary = Summary(*explain(self.shutdown.error))
         if self.summary:
             record_ending(self.settings, self.console, self.summary)
+            if not self.settings[PRINTS_SUMMARY]:
+                self.summary.on_delivered()
 
     # The steps that need the ledger. A worker process has none, and overrides them.
 

@@ -1,14 +1,29 @@
-"""A URL's history, and its result set against the last known one."""
+"""A URL's history, and the comparison of its new result with the last known one."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from crawlerproj.verdicts.evidence import Evidence
+from crawlerproj.verdicts.replacement import PageFingerprint, how_replaced, is_restored
+from crawlerproj.verdicts.verdict import verdict_of
 
 _TITLE_KEPT = 100
+_VALUE_KEPT = 2000  # characters of a watched value, to show what it was
+_VALUE_SHOWN, _CONTEXT_SHOWN = 200, 60
 # These say something about our pace or our looks, and nothing about the URL.
 _REFUSALS = ("throttled", "bot_wall")
+
+
+class Content(NamedTuple):
+    """What a result has of its page beside the row: the fingerprint, and which columns to watch."""
+
+    page: list[Any] | None = None  # a `PageFingerprint`
+    watched: Mapping[str, str] = {}  # each column's definition, such as its selector
+
+
+NO_CONTENT = Content()
 
 
 class PreviousResult(NamedTuple):
@@ -29,9 +44,27 @@ class PreviousResult(NamedTuple):
     refused_runs: int = 0  # those of them that were throttled or met a bot wall
     evidence: Evidence | None = None
     earlier: list[list[Any]] | None = None  # the other results before it, latest first
+    # Ledger format 2 stored none of the following.
+    alive_at: str | None = None
+    is_barred: bool = False  # robots.txt has barred the URL since this result.
+    # These three are of the last `ok` result, so they outlast failures.
+    page: list[Any] | None = None  # a `PageFingerprint`
+    displaced: list[Any] | None = None  # the fingerprint of the page that `page` replaced
+    values: dict[str, list[Any]] | None = None  # checksums of definition and value, and its start
+    # The history as the last summary knew it, if a run has stopped since without printing its own.
+    reported: list[Any] | None = None
+
+    @property
+    def last_alive(self) -> str | None:
+        """A time at which the URL was alive, and the latest one that is known."""
+        return self.alive_at or (self.steady_since if self.outcome == "ok" else None)
+
+    @property
+    def as_reported(self) -> "PreviousResult":
+        return PreviousResult(*self.reported) if self.reported else self
 
     def as_row(self) -> dict[str, Any]:
-        """Enough of a row to judge an expectation by."""
+        """Returns enough of a row to judge an expectation by."""
         redirected = self.first_status != self.status
         return {
             "outcome": self.outcome,
@@ -42,7 +75,7 @@ class PreviousResult(NamedTuple):
         }
 
     def with_earlier(self) -> Iterator["PreviousResult"]:
-        """The conclusive results that are known, latest first."""
+        """Yields the conclusive results that are known, latest first."""
         if self.outcome:
             yield self
         for outcome, error, status, first, target, evidence, runs in self.earlier or ():
@@ -55,7 +88,7 @@ NO_HISTORY = PreviousResult()
 
 
 def first_hop(row: dict[str, Any]) -> dict[str, Any]:
-    """Its status and URL, as far as users' pipelines have left them."""
+    """Returns the status and URL of the row's first answer. A pipeline may have removed them."""
     chain = row.get("redirect_chain")
     if isinstance(chain, list) and chain and isinstance(chain[0], dict):
         return chain[0]
@@ -72,13 +105,18 @@ def is_conclusive(row: dict[str, Any]) -> bool:
 
 
 def remember(
-    row: dict[str, Any], before: PreviousResult, evidence: Evidence | None = None, keep: int = 0
+    row: dict[str, Any],
+    before: PreviousResult,
+    evidence: Evidence | None = None,
+    keep: int = 0,
+    content: Content = NO_CONTENT,
 ) -> PreviousResult:
-    """The history after one more run. It holds up to `keep` results beside the last."""
+    """Returns the history after one more run. It holds up to `keep` results beside the last."""
     if not is_conclusive(row):
         return before._replace(
             unchecked_runs=before.unchecked_runs + 1,
             refused_runs=before.refused_runs + is_refused(row),
+            is_barred=before.is_barred or row.get("error") == "robots",
         )
     first, status, target = first_hop(row).get("status"), row.get("status"), row.get("final_url")
     failing_since = before.failing_since or row.get("checked_at")
@@ -93,35 +131,117 @@ def remember(
         runs += before.runs
     elif before.outcome:
         earlier = [[*_essence(before), before.runs], *earlier]
-    title = row.get("title")
+    title, page, displaced, values = row.get("title"), before.page, before.displaced, before.values
+    if row["outcome"] == "ok":
+        page, values = content.page, _watched_values(row, content.watched)
+        if is_back(before, page):
+            displaced = None
+        elif replacement_of(before, page):
+            displaced = before.page
     return PreviousResult(
         row["outcome"],
         row.get("error"),
         status,
         first,
         target,
-        title_crc=_title_crc(row),
+        title_crc=_crc(title),
         failing_since=failing_since if row["outcome"] == "failed" else None,
         steady_since=before.steady_since if is_steady and before.outcome else row.get("checked_at"),
         title=str(title)[:_TITLE_KEPT] if title else None,
         runs=runs,
         evidence=evidence,
         earlier=earlier[:keep] or None,
+        alive_at=row.get("checked_at") if verdict_of(row) == "alive" else before.last_alive,
+        page=page,
+        displaced=displaced,
+        values=values,
+        reported=before.reported,
     )
 
 
-def compare(row: dict[str, Any], before: PreviousResult, outcome_before: str | None) -> str:
-    """`change`. Both outcomes are the line's, after its expectations."""
+def compare(now: PreviousResult, before: PreviousResult, outcome: str, was: str | None) -> str:
+    """Returns `change`. `outcome` and `was` are the line's, after its expectations."""
     if before.outcome is None:
         return "new"
-    if row["outcome"] != outcome_before:
-        return "fixed" if row["outcome"] == "ok" else "broke"
-    is_alike = (
-        row.get("status") == before.status
-        and leads_the_same_way(row, before)
-        and has_same_title(row, before)
-    )
-    return "same" if is_alike else "changed"
+    if outcome == "ok" and replacement_of(before, now.page):
+        return "replaced"
+    if outcome != was:
+        return "fixed" if outcome == "ok" else "broke"
+    if outcome == "ok" and before.displaced and not now.displaced:
+        return "fixed"
+    return "changed" if answer_changes(now, before) or value_changes(now, before) else "same"
+
+
+def replacement_of(before: PreviousResult, page: list[Any] | None) -> str | None:
+    """Returns a sentence on how `page` has replaced the last good one, or None if it has not."""
+    if not (before.page and page) or page == before.page or is_back(before, page):
+        return None
+    return how_replaced(PageFingerprint(*before.page), PageFingerprint(*page))
+
+
+def is_back(before: PreviousResult, page: list[Any] | None) -> bool:
+    """Returns True if `page` is the one that was there before a replacement."""
+    if not (before.displaced and page) or page == before.page:
+        return False
+    return is_restored(PageFingerprint(*before.displaced), PageFingerprint(*page))
+
+
+def answer_changes(now: PreviousResult, before: PreviousResult) -> list[str]:
+    """Returns a line for each of status, target and title that differs, with both values."""
+    lines = []
+    if (before.first_status, before.status) != (now.first_status, now.status):
+        lines.append(f"status: {_statuses(before)} -> {_statuses(now)}")
+    if before.final_url != now.final_url:
+        lines.append(f"final_url: {before.final_url} -> {now.final_url}")
+    if before.title_crc != now.title_crc:
+        lines.append(f"title: {_before_and_after(before.title, now.title, _TITLE_KEPT)}")
+    return lines
+
+
+def value_changes(now: PreviousResult, before: PreviousResult) -> list[str]:
+    """Returns the same for the watched columns. One whose definition has changed is left out."""
+    if not (now.values and before.values):
+        return []
+    return [
+        f"{name}: {_before_and_after(old[2], text, _VALUE_KEPT)}"
+        for name, (definition, checksum, text) in now.values.items()
+        if (old := before.values.get(name)) and old[0] == definition and old[1] != checksum
+    ]
+
+
+def _watched_values(row: dict[str, Any], watched: Mapping[str, str]) -> dict[str, list[Any]] | None:
+    values = {}
+    for name, definition in watched.items():
+        value = row.get(name)
+        is_text = value is None or isinstance(value, str)
+        text = value if is_text else json.dumps(value, ensure_ascii=False, sort_keys=True)
+        values[name] = [_crc(definition), _crc(text), text and text[:_VALUE_KEPT]]
+    return values or None
+
+
+def _statuses(result: PreviousResult) -> str:
+    is_direct = result.first_status == result.status
+    return f"{result.status}" if is_direct else f"{result.status} after a {result.first_status}"
+
+
+def _before_and_after(old: str | None, new: str | None, kept: int) -> str:
+    """Returns both values. Long ones are shown from just before their first difference."""
+    if old == new:
+        return f"differs after its first {kept:,} characters"
+    start = 0
+    if old and new and max(len(old), len(new)) > _VALUE_SHOWN:
+        differing = (
+            at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]
+        )
+        start = max(next(differing, min(len(old), len(new))) - _CONTEXT_SHOWN, 0)
+    return f"{_excerpt(old, start)} -> {_excerpt(new, start)}"
+
+
+def _excerpt(text: str | None, start: int) -> str:
+    if text is None:
+        return "nothing"
+    end = start + _VALUE_SHOWN
+    return f'"{"…" * bool(start)}{" ".join(text[start:end].split())}{"…" * (len(text) > end)}"'
 
 
 def leads_the_same_way(row: dict[str, Any], before: PreviousResult) -> bool:
@@ -130,13 +250,13 @@ def leads_the_same_way(row: dict[str, Any], before: PreviousResult) -> bool:
 
 
 def has_same_title(row: dict[str, Any], before: PreviousResult) -> bool:
-    return _title_crc(row) == before.title_crc
+    return _crc(row.get("title")) == before.title_crc
 
 
 def _essence(result: PreviousResult) -> list[Any]:
-    """All that decides whether a line fails."""
+    """Returns all that decides whether a line fails."""
     return [*result[:5], result.evidence]
 
 
-def _title_crc(row: dict[str, Any]) -> int:
-    return crc32(str(row.get("title")).encode(errors="replace"))
+def _crc(value: object) -> int:
+    return crc32(str(value).encode(errors="replace"))

@@ -1,20 +1,51 @@
-"""Turns a URL's result into one line's row: its expectations, its change and how it counts."""
+"""Turns a URL's result into one line's row, and decides whether that row raises an alert.
 
-from collections.abc import Iterator
+`change` compares a result with the last known one. Alerts also compare it with what the last
+summary knew (`PreviousResult.as_reported`), so a run that is killed or stopped loses none.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from crawlerproj.verdicts.changes import (
+    NO_CONTENT,
     NO_HISTORY,
+    Content,
     PreviousResult,
+    answer_changes,
     compare,
     is_conclusive,
     is_refused,
     leads_the_same_way,
+    remember,
+    replacement_of,
+    value_changes,
 )
 from crawlerproj.verdicts.evidence import Evidence, lacks_anchor, shows
 from crawlerproj.verdicts.expectations import Expected, judge
-from crawlerproj.verdicts.persistence import NOT_DUE, Spell, Standing, standing_of
+from crawlerproj.verdicts.verdict import verdict_of
+
+# Waiting for another run would tell nothing more about these, so FAIL_AFTER does not delay them.
+_COUNT_AT_ONCE = ("soft_404", "parked", "cert_expiry")
+_NEVER_REPORTED = "This was seen by a run that stopped before it could report it."
+
+
+class Standing(NamedTuple):
+    """How a failure counts for FAIL_ON."""
+
+    is_due: bool  # It has lasted FAIL_AFTER runs, or counts at once.
+    is_new: bool  # It is due, and no summary has reported it yet.
+
+
+NOT_DUE = Standing(is_due=False, is_new=False)
+
+
+class Alert(NamedTuple):
+    """News about a row, other than that it fails now."""
+
+    kind: Literal["replaced", "barred", "failed earlier", "changed"]
+    details: Sequence[str] = ()
 
 
 class RowFacts(NamedTuple):
@@ -25,6 +56,21 @@ class RowFacts(NamedTuple):
     before: PreviousResult = NO_HISTORY
     standing: Standing = NOT_DUE
     unchecked_runs: int = 0  # in a row, this one included
+    alert: Alert | None = None
+
+
+class _Streak(NamedTuple):
+    """Runs in a row in which a line had one and the same failure."""
+
+    runs: int
+    verdict: str
+    counts_at_once: bool = False
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any], runs: int = 1) -> "_Streak":
+        error = row.get("error")
+        is_gone = error in ("http", "unexpected_status") and row.get("status") in (404, 410)
+        return cls(runs, verdict_of(row), is_gone or error in _COUNT_AT_ONCE)
 
 
 class LineJudge:
@@ -40,52 +86,126 @@ class LineJudge:
             row.update(judge(row, self._url, self._expected, evidence))
 
     def judge_and_compare(
-        self, row: dict[str, Any], evidence: Evidence | None, before: PreviousResult
-    ) -> None:
-        """Also fills in `change`, `previous_status` and `failing_since`."""
+        self,
+        row: dict[str, Any],
+        evidence: Evidence | None,
+        before: PreviousResult,
+        content: Content = NO_CONTENT,
+        fail_after: int = 1,
+    ) -> Alert | None:
+        """Also fills in `change`, `previous_status` and `failing_since`, and returns any alert."""
         has_own_fault, was_conclusive = row["outcome"] == "failed", is_conclusive(row)
+        now = remember(row, before, content=content) if before.outcome else NO_HISTORY
         self.judge(row, evidence)
         row["previous_status"] = before.status
-        if not was_conclusive or not is_conclusive(row):
-            return
-        was = self._judged(before)["outcome"] if self._expected else before.outcome
-        row["change"] = compare(row, before, was)
-        if row["outcome"] != "failed":
-            return
-        since = None
-        if has_own_fault:
-            since = before.failing_since
-        elif was == "failed" and leads_the_same_way(row, before):
-            since = before.steady_since
-        row["failing_since"] = since or row.get("checked_at")
+        if was_conclusive and is_conclusive(row):
+            was = self._judged(before)["outcome"] if self._expected else before.outcome
+            row["change"] = compare(now, before, row["outcome"], was)
+            if row["outcome"] == "failed":
+                since = before.failing_since if has_own_fault else None
+                if not has_own_fault and was == "failed" and leads_the_same_way(row, before):
+                    since = before.steady_since
+                row["failing_since"] = since or row.get("checked_at")
+        change = row.get("change")
+        alert = None if change in ("same", "broke") else _alert(now, before, change == "changed")
+        if before.reported and (not alert or alert.kind == "changed"):
+            return self._owed_alert(row, now, before, fail_after) or alert
+        return alert
 
     def standing(self, row: dict[str, Any], before: PreviousResult, fail_after: int) -> Standing:
-        """Of a row that has been judged."""
+        """Returns how a row that has been judged counts for FAIL_ON."""
         if row["outcome"] != "failed":
             return NOT_DUE
         if is_refused(row):
-            lasted = 1 + before.refused_runs + sum(spell.runs for spell in self._spells(before))
+            lasted = 1 + before.refused_runs + sum(one.runs for one in self._streaks(before))
             return Standing(is_due=lasted >= fail_after, is_new=False)
-        return standing_of(Spell.of(row), self._spells(before), fail_after)
+        reported = list(self._streaks(before.as_reported)) if before.reported else None
+        return _standing(_Streak.of(row), list(self._streaks(before)), reported, fail_after)
 
-    def _spells(self, before: PreviousResult) -> Iterator[Spell]:
+    def _owed_alert(
+        self, row: dict[str, Any], now: PreviousResult, before: PreviousResult, fail_after: int
+    ) -> Alert | None:
+        """Returns the alert that a stopped run left unprinted, even if its cause has gone since."""
+        reported = before.as_reported
+        fails_now = row["outcome"] == "failed" and is_conclusive(row)
+        had_counted = _has_counted(list(self._streaks(before)), fail_after)
+        was_told = _has_counted(list(self._streaks(reported)), fail_after)
+        if had_counted and not was_told and not fails_now:
+            failure = self._judged(before)
+            cause = failure["status"] if failure["error"] == "http" else failure["error"]
+            return Alert("failed earlier", [f"It failed with {cause}. {_NEVER_REPORTED}"])
+        if alert := _alert(now, reported, now.outcome == reported.outcome):
+            return alert
+        if alert := _alert(before, reported, before.outcome == reported.outcome):
+            return alert._replace(details=[*alert.details, _NEVER_REPORTED])
+        return None
+
+    def _streaks(self, before: PreviousResult) -> Iterator[_Streak]:
+        """Yields the line's failures since it was last ok, latest first."""
         for result in before.with_earlier():
             row = self._judged(result)
             if row["outcome"] != "failed":
                 return
-            yield Spell.of(row, result.runs)
+            yield _Streak.of(row, result.runs)
 
     def _judged(self, result: PreviousResult) -> dict[str, Any]:
         row, expected = result.as_row(), self._expected
         if not expected or not result.outcome:
             return row
         if expected.text and shows(result.evidence, expected.text) is None:
-            expected = expected._replace(text="")  # nobody asked for it then
+            expected = expected._replace(text="")  # No line asked for that text at the time.
         return row | judge(row, self._url, expected, result.evidence)
 
 
 def anchor_standing(name: str, before: PreviousResult, fail_after: int) -> Standing:
-    """Of an anchor that is missing from the page with this history."""
-    results = takewhile(lambda result: lacks_anchor(result.evidence, name), before.with_earlier())
-    earlier = (Spell(result.runs, "alive") for result in results)
-    return standing_of(Spell(1, "alive"), earlier, fail_after)
+    """Returns how an anchor counts that is missing from the page with this history."""
+
+    def streaks(history: PreviousResult) -> list[_Streak]:
+        lacking = takewhile(lambda one: lacks_anchor(one.evidence, name), history.with_earlier())
+        return [_Streak(result.runs, "alive") for result in lacking]
+
+    reported = streaks(before.as_reported) if before.reported else None
+    return _standing(_Streak(1, "alive"), streaks(before), reported, fail_after)
+
+
+def _alert(now: PreviousResult, before: PreviousResult, is_same_outcome: bool) -> Alert | None:
+    if not before.outcome:
+        return None
+    if now.is_barred and not before.is_barred:
+        return Alert("barred")
+    if how := replacement_of(before, now.page):
+        return Alert("replaced", [how, *answer_changes(now, before)])
+    # A value that changed while the page was down is news too, though `change` says "fixed".
+    changes = (answer_changes(now, before) if is_same_outcome else []) + value_changes(now, before)
+    return Alert("changed", changes) if changes else None
+
+
+def _standing(
+    now: _Streak, earlier: list[_Streak], reported: list[_Streak] | None, fail_after: int
+) -> Standing:
+    """`reported` is `earlier` as the last summary knew it, if that differs."""
+    is_due = now.counts_at_once or _runs_in([now, *earlier]) >= fail_after
+    if _has_just_died(now, earlier, fail_after):
+        return Standing(is_due=True, is_new=True)
+    is_news = not _has_counted(earlier, fail_after)
+    if reported is not None:
+        has_died = now.verdict == "dead" and bool(reported) and reported[0].verdict == "alive"
+        is_news = is_news or has_died or not _has_counted(reported, fail_after)
+    return Standing(is_due, is_new=is_due and is_news)
+
+
+def _has_just_died(now: _Streak, earlier: list[_Streak], fail_after: int) -> bool:
+    """A page that failed a check while it was alive alerts again when it is dead."""
+    dead = list(takewhile(lambda streak: streak.verdict == "dead", earlier))
+    was_alive = len(earlier) > len(dead) and earlier[len(dead)].verdict == "alive"
+    if now.verdict != "dead" or not was_alive:
+        return False
+    return _has_counted([now, *dead], fail_after) and not _has_counted(dead, fail_after)
+
+
+def _has_counted(streaks: Sequence[_Streak], fail_after: int) -> bool:
+    return _runs_in(streaks) >= fail_after or any(streak.counts_at_once for streak in streaks)
+
+
+def _runs_in(streaks: Iterable[_Streak]) -> int:
+    return sum(streak.runs for streak in streaks)

@@ -11,6 +11,7 @@ _SOME_TEXT = 20  # characters
 _ENOUGH_TO_RECOGNISE = 100
 _MUCH_LOST = 200
 _LITTLE_LEFT = 0.15  # of the text that the page had
+_A_FEW_LINES = 600  # characters; more may be a short story that has followed a long one
 
 
 class PageFingerprint(NamedTuple):
@@ -66,7 +67,10 @@ def _is_emptied(old: PageFingerprint, new: PageFingerprint) -> bool:
     if max(old.content - new.content, old.total - new.total) < max(_MUCH_LOST, old.prose / 2):
         return False
     sizes = (old.total, new.total), (old.content, new.content), (old.prose, new.prose)
-    return any(was >= _MUCH_LOST and now <= _LITTLE_LEFT * was for was, now in sizes)
+    return any(
+        was >= _MUCH_LOST and now <= min(_LITTLE_LEFT * was, max(_A_FEW_LINES, was / 100))
+        for was, now in sizes
+    )
 
 
 def _is_related(old: PageFingerprint, new: PageFingerprint) -> bool:

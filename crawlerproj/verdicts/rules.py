@@ -17,5 +17,6 @@ class RowRules:
     base: str | None = None
     fail_after: int = 1
     derived_columns: Sequence[str] = ()  # the fields that are computed from the row
+    rows: str = "all"  # which of them the feeds get
     counts_missing_anchors: bool = False
     exclusions: Sequence[str] = ()  # patterns, which silence a matching URL#fragment

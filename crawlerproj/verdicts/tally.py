@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crawlerproj.verdicts.changes import is_refused
-from crawlerproj.verdicts.persistence import Standing
+from crawlerproj.verdicts.line import Standing
 from crawlerproj.verdicts.verdict import verdict_of
 
 SEVERAL_RUNS = 3
@@ -25,6 +25,7 @@ class Tally:
     counts: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     verdicts: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
+    alerts: Counter[str] = field(default_factory=Counter)  # by `Alert.kind`
     dropped: int = 0
     long_unchecked: int = 0  # rows with no conclusive result in SEVERAL_RUNS or more
     has_connected: bool = False
@@ -66,12 +67,12 @@ class Tally:
 
     @property
     def has_history(self) -> bool:
-        """On a first run, every row is new."""
-        return self.changes.total() > self.changes["new"]
+        """False on a first run, where every row is new."""
+        return self.changes.total() > self.changes["new"] or bool(self.alerts)
 
     @property
     def is_all_skipped(self) -> bool:
-        """Every URL was. Lines that are no URL were not checked either."""
+        """True if every URL was skipped. Lines that hold no URL do not count."""
         return 0 < self.of("skipped") == self.rows - self.counts["failed", "invalid_url"]
 
     @property
@@ -97,11 +98,13 @@ def is_long_unchecked(row: dict[str, Any], unchecked_runs: int) -> bool:
 def parse_fail_on(value: object) -> str:
     text = str(value).strip().lower().replace(" ", "")
     share = re.fullmatch(r"(\d+(?:\.\d+)?)%", text)
-    if text in ("all", "never", "any", "new", "dead") or re.fullmatch(r"[1-9]\d*", text):
+    if text in ("all", "never", "any", "new", "changed", "dead") or re.fullmatch(r"[1-9]\d*", text):
         return text
     if share and 0 < float(share[1]) <= 100:
         return text
-    raise ValueError("all, never, any, new, dead, a count such as 10 or a share such as 5%")
+    raise ValueError(
+        "all, never, any, new, changed, dead, a count such as 10 or a share such as 5%"
+    )
 
 
 def reaches(fail_on: str, tally: Tally) -> bool:
@@ -117,7 +120,9 @@ def reaches(fail_on: str, tally: Tally) -> bool:
         case "any":
             return tally.due > 0
         case "new":
-            return tally.newly_failing > 0
+            return tally.newly_failing > 0 or tally.alerts.total() > tally.alerts["changed"]
+        case "changed":
+            return tally.newly_failing > 0 or tally.alerts.total() > 0
         case "dead":
             return tally.due_and_dead > 0
     if fail_on.endswith("%"):

@@ -232,3 +232,79 @@ async def test_missing_anchors_count_once_they_have_lasted(serve, night):
         [web.url()], REFETCH_AFTER="1h", follow="site", **options | {"FAIL_ON": "any"}
     )
     assert (run.code, web.paths) == (0, ["/api"])
+
+
+def story(title, words="The committee agreed to repair the harbour wall before winter. "):
+    return f"<title>{title}</title><nav><a href=/{title}>More</a></nav><p>{words * 20}"
+
+
+async def test_pages_that_are_replaced_or_barred_alert_once(serve, night, tmp_path):
+    def site(seen):
+        body = pages[seen.path]
+        if body is None:
+            return page(status=500)
+        etag = {"ETag": f'"{len(body)}"'}
+        is_same = seen.headers.get("if-none-match") == etag["ETag"]
+        return page("", 304, etag) if is_same else page(body, headers=etag)
+
+    good = {f"/{name}": story(name) for name in ("taken", "blank", "expired", "barred", "news")}
+    pages, rules, casino = dict(good), "", story("Slots", "Claim your welcome bonus today. ")
+    web = serve(site, robots=lambda _: page(rules))
+    urls, report = list(map(web.url, good)), tmp_path / "report.html"
+    options = {"FAIL_ON": "new", "ROBOTSTXT_OBEY": 1, "REPORT_FILE": report, "CONFIRM_AFTER": 0}
+    await night(urls, **options)
+    pages["/expired"] = None
+    await night(urls, **options)  # The others answer 304, and must keep their fingerprints.
+    pages |= {"/taken": casino, "/blank": "", "/expired": casino}
+    pages["/news"], rules = story("news", "Readers queued. "), "User-agent: *\nDisallow: /barred"
+    run = await night(urls, **options)
+    assert (run.code, run.column("change")) == (3, ["replaced"] * 3 + [None, "same"])
+    assert [url in mail(run) for url in urls] == [True] * 4 + [False]
+    assert "Since the last run: 3 replaced." in mail(run) and "The page is blank." in mail(run)
+    assert "<b>3</b> replaced" in report.read_text() and 'id="barred"' in report.read_text()
+    assert (await night(urls, **options)).code == 0
+    pages, rules = good, ""
+    run = await night(urls, **options)
+    assert (run.code, run.column("change")) == (0, ["fixed"] * 3 + ["same"] * 2)
+
+
+async def test_content_is_watched_and_a_stopped_run_passes_its_alerts_on(serve, night, job):
+    def offer(price, ending="red"):
+        return page(f"<b>{price}</b><i>{'A fine lamp. ' * 50}It is {ending}.</i><u>{price}</u>")
+
+    web = serve({"/lamp": offer("19.90"), "/bulb": offer("5"), "/gone": page(), "/slow": page()})
+    urls, columns = list(map(web.url, web.site)), ['price = "b::text"', 'about = "i::text"']
+    options = {"FAIL_ON": "changed", "RESUME_MAX_AGE": 0, "CONFIRM_AFTER": 0}
+    await night(urls, job=job(*columns), **options)
+    web.site |= {"/lamp": offer("24.90", "blue"), "/gone": page(status=404)}
+    web.site["/slow"] = lambda _: never()
+    stopped = await night(urls, job=job(*columns), before=stop_at(3), **options)
+    assert (stopped.code, stopped.column("change")) == (4, ["changed", "same", "broke", None])
+    web.site["/slow"] = page()
+    run = await night(urls, job=job(*columns), **options)
+    assert (run.code, run.column("change")) == (3, ["same"] * 4)
+    assert 'price: "19.90" -> "24.90"' in mail(run) and "(1 row, dead, new)" in mail(run)
+    assert re.search(r'about: "….{0,60}It is red\." -> "….{0,60}It is blue\."', mail(run))
+    redefined = job('price = "i::text"', 'added = "u::text"')
+    assert (await night(urls, job=redefined, **options)).code == 0
+
+
+async def test_rows_to_mend_and_their_replacements(serve, night, crawl, launch, tmp_path):
+    web = serve({"/new": page(), "/old": redirect("/new", 301), "/away": redirect("/old")})
+    web.site["/dies"] = page()
+    urls = [web.url(path) for path in ("/new", "/old#part", "/away", "/dies", "/never")]
+    first = await night(urls, rows="ok", CONFIRM_AFTER=0)
+    assert first.column("url") == urls[:4] and first.summary.tally.rows == 5
+    del web.site["/dies"]
+    run = await night(urls, fields="replacement", CONFIRM_AFTER=0)
+    archive, date = "https://web.archive.org/web", re.sub(r"\D", "", first.rows[3]["checked_at"])
+    assert run.column("replacement") == [
+        *(None, web.url("/new#part"), None),
+        *(f"{archive}/{date}/{urls[3]}", f"{archive}/{urls[4]}"),
+    ]
+    export = [SCRAPY, "export", str(tmp_path / "job")]
+    assert launch(command=export, rows="changed").wait().rows == [run.rows[3]]
+    streamed = launch(urls, "-O", "-:jsonl", rows="failed").wait()
+    assert streamed.column("url") == urls[3:] and streamed.stdout.count("\n") == 2
+    refused = await crawl(urls, rows="changed")
+    assert refused.code == 2 and "JOBDIR" in refused.reason

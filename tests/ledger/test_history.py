@@ -20,7 +20,7 @@ async def test_each_url_is_compared_with_its_last_result(serve, night):
         "/broke": (fine, gone),
         "/fixed": (gone, fine),
         "/still": (gone, gone),
-        "/retitled": (fine, page("<title>Other</title>")),
+        "/retitled": (fine, page(HTML.replace("Page", "Other"))),
         "/moved": (fine, redirect("/same")),
     }
     web = serve({path: answers[0] for path, answers in nights.items()})
@@ -103,7 +103,7 @@ async def test_metrics_tell_of_a_run_that_could_not_begin(night, tmp_path):
 def versioned(serve):
     def site(seen):
         if seen.path == "/moved":
-            return redirect("/")
+            return redirect("/b")
         is_known = seen.headers.get("if-none-match") == '"v1"'
         answer = page(HTML * 30, headers={"ETag": '"v1"'})
         answer = b"HTTP/1.1 304 Not Modified\r\n\r\n" if is_known else answer

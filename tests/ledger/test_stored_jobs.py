@@ -15,7 +15,7 @@ def restore(name, folder, web):
 
 
 async def test_a_job_of_format_1_is_resumed_and_then_compared_with(serve, crawl, tmp_path):
-    home = page('<title>Home</title><a href="/gone"></a><a href="/late"></a>')
+    home = page('<title>Home</title><h1>Hello</h1><a href="/gone"></a><a href="/late"></a>')
     web = serve({"/": home, "/late": page("<title>Late</title>")})
     restore("format-1.sql", tmp_path, web)
     job, links = tmp_path / "job.toml", tmp_path / "links.csv"
@@ -40,10 +40,14 @@ async def test_a_job_of_format_1_is_resumed_and_then_compared_with(serve, crawl,
 
 
 async def test_a_job_of_format_2_is_resumed_and_its_failures_go_on_counting(serve, crawl, tmp_path):
+    late = '<a href="/late#end"></a>'
+
     def site(seen):
         if seen.path == "/late":
             return page("<title>Late</title><p id=end>")
-        return page("", {"/": 304, "/gone": 404, "/flaps": 500}[seen.path])
+        if seen.path == "/":
+            return page('<title>Home</title>Hello <a href="/gone"></a><a href="/flaps"></a>' + late)
+        return page("", {"/gone": 404, "/flaps": 500}[seen.path])
 
     web = serve(site)
     restore("format-2.sql", tmp_path, web)
@@ -58,6 +62,8 @@ async def test_a_job_of_format_2_is_resumed_and_its_failures_go_on_counting(serv
     following = await crawl(**options)
     assert following.column("error") == [None, "http", "http", None]
     assert following.code == 3  # the 500 has now lasted two runs
+    # A 304 would leave the page without a fingerprint, and unchecked for being an error page.
+    assert not any("if-none-match" in seen.headers for seen in web.log)
 
 
 def test_export_reads_an_older_format_and_leaves_it_as_it_is(serve, launch, tmp_path):

@@ -12,11 +12,11 @@ from crawlerproj.items import BrokenLink
 from crawlerproj.outputs.incidents import Incidents
 from crawlerproj.outputs.report.page import Report
 from crawlerproj.outputs.summary import Summary
-from crawlerproj.verdicts.line import RowFacts
-from crawlerproj.verdicts.persistence import Standing
+from crawlerproj.verdicts.line import RowFacts, Standing
 from crawlerproj.verdicts.tally import Tally
 from tests.support.web import links, page, redirect
 
+TEXT = "to a9 to a10 to mended to busy"
 HOSTILE = "<img src=x onerror=alert(1)>"
 # In a process of its own, so that Playwright's event loop does not meet the reactor's.
 LOOK = """
@@ -32,7 +32,9 @@ with sync_playwright() as playwright:
     def failures():
         return page.locator("#failures td.url > :first-child:visible").all_inner_texts()
     seen["sections"] = page.evaluate("[...document.querySelectorAll('section')].map(s => s.id)")
-    seen["tiles"] = page.evaluate("[...document.querySelectorAll('a.tile')].map(a => a.hash)")
+    seen["tiles"] = page.evaluate("[...document.querySelectorAll('header a')].map(a => a.hash)")
+    seen["counts"] = page.locator(".tile b").all_inner_texts()
+    seen["title"] = page.inner_text("h1")
     seen["texts"] = {name: page.inner_text(f"#{name}") for name in seen["sections"]}
     seen["images"] = page.locator("img").count()
     page.fill("#search", "sales 404")
@@ -41,7 +43,7 @@ with sync_playwright() as playwright:
     seen["found"] = failures()
     page.locator("#failures th:visible", has_text="URL").dblclick()
     seen["sorted"] = failures()
-    page.click("a.tile[href='#skipped']")
+    page.click("a.chip[href='#skipped']")
     seen["is_skipped_shown"] = page.is_visible("#skipped")
     page.set_viewport_size({"width": 390, "height": 800})
     seen["page_width"] = page.evaluate("document.documentElement.scrollWidth")
@@ -60,9 +62,9 @@ async def test_the_report_in_a_browser(serve, crawl, tmp_path):
     cells = [web.url(), web.url("/moved"), web.url("/lost,Sales"), HOSTILE, "javascript:alert(1)"]
     table.write_text("\n".join(["url,Owner", *cells]))
     await crawl(table, RETRY_TIMES=0, **options)
-    web.site["/mended"] = web.site["/moved"] = page(f"<title></script>{HOSTILE}</title>")
+    web.site["/mended"] = web.site["/moved"] = page(f"<title></script>{HOSTILE}</title>{TEXT}")
     del web.site["/a9"]
-    await crawl(table, RETRY_TIMES=0, **options)
+    run = await crawl(table, RETRY_TIMES=0, **options)
 
     command = [sys.executable, "-c", LOOK, browser, path.as_uri()]
     seen = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
@@ -73,9 +75,12 @@ async def test_the_report_in_a_browser(serve, crawl, tmp_path):
         "dead unknown links broke fixed changed skipped alive redirects"
         " slowest throttled latency timeline"
     )
-    assert " ".join(seen["tiles"]) == "#dead #unknown #alive #broke #fixed #changed #links #skipped"
+    assert " ".join(seen["tiles"]) == "#dead #unknown #alive #skipped #links #broke #fixed #changed"
+    assert sum(map(int, seen["counts"])) == len(run.rows) and seen["title"] == web.address()
+    assert "Restore or redirect these pages" in texts["dead"]
     assert f"led to {web.url('/xxx')}" in texts["dead"]
-    assert f"200 · after a 302 to {web.url()}" in texts["changed"]
+    assert "status: 200 after a 302 → 200" in texts["changed"]
+    assert f"final_url: {web.url()} → {web.url('/moved')}" in texts["changed"]
     assert "Not http or https" in texts["skipped"] and seen["is_skipped_shown"]
     assert seen["of_sales"] == [web.url("/lost")]
     assert seen["found"] == [web.url("/a9"), web.url("/a10")] == seen["sorted"][::-1]
@@ -107,13 +112,16 @@ def test_the_report_stays_small_and_says_what_it_left_out(tmp_path):
         report.add(row, facts)
         tally.count(row)
         if row["outcome"] == "failed":
-            incidents.add(row, facts)
+            incidents.add_failure(row, facts)
     incidents.group()
-    report.add_incidents(incidents, lambda lines: map(row_of, lines))
+    report.add_groups(
+        incidents.groups(),
+        lambda group, most: ((row_of(line), facts) for line in incidents.lines_of(group, most)),
+    )
     report.add_links(
         BrokenLink("<" * 300, f"t{n // 9}", "&" * 99, 1, 404, "http") for n in range(9999)
     )
     report.write(tmp_path / "report.html", Summary(tally=tally), "big")
     written = (tmp_path / "report.html").read_bytes()
-    assert len(written) < 2_000_000 and b"more left out" in written and b"other hosts" in written
-    assert sum(group.rows for groups in report.groups.values() for group in groups) == 4000
+    assert len(written) < 2_000_000 and b"more left out" in written and b" hosts</b>" in written
+    assert sum(group.rows for groups in report.groups.values() for group, _ in groups) == 4000

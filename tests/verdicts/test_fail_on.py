@@ -1,6 +1,7 @@
 """FAIL_ON and FAIL_AFTER over many nights, with the history stored as the ledger stores it."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -52,8 +53,8 @@ def alerts(nights, fail_on, fail_after, expected=None):
         ("new", 2, ".5w5", "---!"),
         ("new", 3, ".44455", "-!----"),
         ("new", 3, ".5p55", "--!--"),
-        ("new", 2, "cccc44", "-!--!-"),
-        ("new", 2, "ccc555", "-!--!-"),
+        ("new", 2, "cccc44", "!---!-"),
+        ("new", 2, "ccc555", "!---!-"),
         ("new", 1, ".www", "----"),
         ("any", 2, "5.555", "---!!"),
         ("any", 2, ".ww.w", "--!--"),
@@ -116,3 +117,33 @@ def test_a_line_that_is_no_url_does_not_make_a_skipped_run_green():
     assert reaches("5", tally)
     tally.count(row_of("a"))
     assert not reaches("5", tally)
+
+
+@pytest.mark.parametrize(
+    ("fail_after", "nights", "wanted"),
+    [
+        (1, "..ss.s", "--!--!"),
+        (1, "ss.", "---"),
+        (1, ".(4)44", "-!-"),
+        (1, ".(4)(4)44", "-!-"),
+        (1, ".(4)w4", "-!-"),
+        (1, ".(4)..", "-!-"),
+        (1, "4(4)4", "!-"),
+        (1, "c(4)44", "!!-"),
+        (1, ".(s)ss", "-!-"),
+        (2, ".5(5)55", "--!-"),
+        (2, ".(5)..", "---"),
+    ],
+)
+def test_an_alert_is_owed_until_a_run_prints_it(fail_after, nights, wanted):
+    """A night in brackets is killed before its summary."""
+    line, before, told = LineJudge(URL, None), parse_previous(None), ""
+    for is_killed, night in re.findall(r"(\(?)([^()])", nights):
+        row = row_of(night)
+        after = remember(row, before, keep=fail_after - 1)
+        alert = line.judge_and_compare(row, None, before, fail_after=fail_after)
+        if not is_killed:
+            told += "!" if alert or line.standing(row, before, fail_after).is_new else "-"
+        after = after._replace(reported=list(before.as_reported) if is_killed else None)
+        before = parse_previous(json.dumps(after))
+    assert told == wanted

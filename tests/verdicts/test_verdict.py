@@ -7,7 +7,7 @@ ERRORS = {
     "alive": "unexpected_url unexpected_text missing_anchor long_chain temporary_redirect noindex"
     " canonical cert_expiry too_large",
     "dead": "invalid_url dns connect tls timeout protocol redirect_loop bad_redirect host_down"
-    " soft_404 parked",
+    " soft_404 parked error_page wrong_type",
     "unknown": "bot_wall login_wall throttled robots_unavailable render internal robots blocked"
     " unsupported_scheme excluded dry_run deadline cancelled offline",
 }

@@ -9,20 +9,22 @@ from pathlib import Path
 from crawlerproj import __version__
 from crawlerproj.items import BrokenLink, Row
 from crawlerproj.outputs.atomic import replacing
-from crawlerproj.outputs.incidents import Incidents
-from crawlerproj.outputs.report.charts import Latencies, Timeline
-from crawlerproj.outputs.report.groups import Group, RowReader, groups_by_verdict
-from crawlerproj.outputs.report.hosts import Hosts
+from crawlerproj.outputs.incidents import Group
+from crawlerproj.outputs.report.figures import Hosts, Latencies, Timeline
 from crawlerproj.outputs.report.samples import Budget, RowList, weight
-from crawlerproj.outputs.summary import Summary, status_text
-from crawlerproj.outputs.wording import cause_of, clip, counted, duration_text, host_of
+from crawlerproj.outputs.summary import CHANGES, GroupReader, Summary
+from crawlerproj.outputs.wording import advice_for, cause_of, clip, counted, duration_text, host_of
 from crawlerproj.verdicts.changes import PreviousResult, has_same_title, leads_the_same_way
 from crawlerproj.verdicts.line import RowFacts
 from crawlerproj.verdicts.tally import is_long_unchecked
+from crawlerproj.verdicts.verdict import VERDICTS
 
 _MOST_CAUSES = 6  # for skipped rows, and again for unfinished ones
 _HOSTS_SHOWN = 10
+_NO_SITE = ("invalid_url", "unsupported_scheme")
 _SOURCES_SHOWN = 200
+_ROWS_IN_A_GROUP = 1000
+_BYTES_OF_GROUPS = 700_000
 
 
 @dataclass
@@ -43,7 +45,9 @@ class Report:
         self.changed, self.redirects = self._sample(70_000), self._sample(130_000)
         self.remarked, self.unchecked = self._sample(40_000), self._sample(40_000)
         self.not_asked: dict[str, dict[str, RowList]] = {"skipped": {}, "unfinished": {}}
-        self.groups: dict[str, list[Group]] = {}
+        self.groups: dict[str, list[tuple[Group, RowList]]] = {}  # by kind
+        self.advice: dict[str, str] = {}  # by the cause of skipped and unfinished rows
+        self._sites: set[str] = set()  # the first two hosts of the list
         self._targets: list[DeadTarget] = []
         self._target_count = 0
         self._hosts, self._latencies = Hosts(), Latencies()
@@ -51,6 +55,8 @@ class Report:
 
     def add(self, row: Row, facts: RowFacts) -> None:
         outcome = row["outcome"]
+        if len(self._sites) < 2 and not row.get("depth") and row["error"] not in _NO_SITE:
+            self._sites.add(host_of(row["url"]).removeprefix("www."))
         if is_long_unchecked(row, facts.unchecked_runs):
             self.unchecked.add(row, row["detail"], f"{facts.unchecked_runs} runs or more")
         if outcome in ("skipped", "unfinished"):
@@ -59,8 +65,22 @@ class Report:
             self._add_figures(row, facts.refusals)
             self._add_answered(row, facts)
 
-    def add_incidents(self, incidents: Incidents, read_rows: RowReader) -> None:
-        self.groups = groups_by_verdict(incidents, read_rows, self._own_columns)
+    def add_groups(self, groups: list[Group], read: GroupReader) -> None:
+        # The small groups choose first, and each may take an even share of the bytes that are left.
+        left, samples = _BYTES_OF_GROUPS, {}
+        for place, group in enumerate(sorted(groups, key=lambda group: group.rows)):
+            share = left // (len(groups) - place)
+            budget = Budget(share)
+            sample = samples[group] = RowList(budget, self._own_columns, _ROWS_IN_A_GROUP)
+            for row, facts in read(group, _ROWS_IN_A_GROUP):
+                if not sample.has_room:
+                    break
+                note = row["detail"] if group.kind in VERDICTS else _alert_text(facts)
+                sample.add(row, note, clip(row.get("failing_since"))[:10])
+            sample.total = group.rows
+            left -= share - max(budget.left, 0)
+        for group in groups:
+            self.groups.setdefault(group.kind, []).append((group, samples[group]))
 
     def add_links(self, links: Iterable[BrokenLink]) -> None:
         budget = Budget(250_000)
@@ -89,13 +109,14 @@ class Report:
         environment.filters |= {"n": "{:,}".format, "counted": counted}
         page = environment.get_template("page.html").render(
             report=self,
+            title=clip(next(iter(self._sites)) if len(self._sites) == 1 else label, 100),
             label=clip(label, 100),
+            changes=CHANGES,
             version=__version__,
             written=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime()),
             summary=summary,
             took=None if summary.seconds is None else duration_text(summary.seconds),
             tally=summary.tally,
-            status_text=status_text,
             targets=sorted(self._targets, key=lambda target: -target.total),
             target_count=self._target_count,
             slowest=self._hosts.slowest(_HOSTS_SHOWN),
@@ -117,6 +138,7 @@ class Report:
             cause = "Other"
         if cause not in samples:
             samples[cause] = self._sample(50_000 // (1 + len(samples)))
+            self.advice[cause] = advice_for(cause != "Other" and row["error"], None)
         samples[cause].add(row, row["detail"])
 
     def _add_figures(self, row: Row, refusals: int) -> None:
@@ -133,14 +155,12 @@ class Report:
 
     def _add_answered(self, row: Row, facts: RowFacts) -> None:
         change = row.get("change")
-        if facts.standing.is_new and change:
-            # With FAIL_AFTER, the run before may have failed in the same way.
-            others = (old for old in facts.before.with_earlier() if old.error != row["error"])
-            before = next(others, facts.before) if change == "same" else facts.before
-            self.broke.add(row, row["detail"], _was(row, before))
-        elif change in ("fixed", "changed"):
-            sample = self.fixed if change == "fixed" else self.changed
-            sample.add(row, row["detail"] or row["title"], _was(row, facts.before))
+        if change == "broke":
+            self.broke.add(row, row["detail"], _was(row, facts.before))
+        elif change == "fixed":
+            self.fixed.add(row, row["detail"] or row["title"], _was(row, facts.before))
+        elif change == "changed":
+            self.changed.add(row, _alert_text(facts))
         if row["outcome"] == "ok" and row["detail"]:
             self.remarked.add(row, row["detail"])
         if row["redirects"] and isinstance(chain := row["redirect_chain"], list):
@@ -148,8 +168,12 @@ class Report:
             self.redirects.add(row, row["final_url"], statuses)
 
 
+def _alert_text(facts: RowFacts) -> str:
+    return "\n".join(facts.alert.details).replace(" -> ", " → ") if facts.alert else ""
+
+
 def _was(row: Row, before: PreviousResult) -> str:
-    """The last known result: its status or cause, and its target and title where they differ."""
+    """Returns the last known status or cause, with its target and title if they differ now."""
     if before.outcome is None:
         return "not checked"
     parts = [] if before.status is None else [str(before.status)]

@@ -13,7 +13,7 @@ _MOST_OWN_COLUMNS = 12
 
 
 def weight(*texts: str) -> int:
-    """At least the bytes that these take on the page."""
+    """Returns at least as many bytes as these texts take on the page."""
     joined = "".join(texts)
     markup = 4 * sum(map(joined.count, _ESCAPED)) + _MARKUP_PER_ENTRY
     return len(joined.encode(errors="backslashreplace")) + markup
@@ -42,7 +42,7 @@ class ShownRow(NamedTuple):
         filled = [name for name in own_columns if row.get(name) not in (None, "")]
         own = [(clip(name, 40), clip(row[name], 100)) for name in filled[:_MOST_OWN_COLUMNS]]
         number, status = clip(row["line"]), clip(row["status"], 9)
-        return cls(number, url, link, status, clip(note), clip(extra, 400), trail, own)
+        return cls(number, url, link, status, clip(note, 600), clip(extra, 400), trail, own)
 
     @property
     def weight(self) -> int:

@@ -84,9 +84,10 @@ def _by_wording(answer: Answer) -> str | None:
 
 def _raw_headings(answer: Answer) -> list[str]:
     """Returns the first headings as the markup has them, hidden or not. It runs no parser."""
-    body, found, start = answer.body, [], 0
+    body, start = answer.body, 0
     if len(body) <= _TINY:
         return [_text_in(answer, line) for line in re.split(rb"<(?:p|h\d|div|br)\b[^<>]*>", body)]
+    found: list[str] = []
     while len(found) < 3 and (heading := _HEADING.search(body, start, _HEADINGS_WITHIN)):
         found.append(_text_in(answer, heading[2]))
         start = heading.end()
