@@ -131,6 +131,7 @@ class Drafts:
                 " Mount it at that path on all machines."
             )
         self.plan, self._fail = plan, fail
+        self._secrets = arguments.url_secrets
         self.accepted = AcceptedStatuses(settings)
         self.reads_any_body = bool(arguments.extract) or "body" in arguments.fields
         self._threads = ThreadPoolExecutor(4, "hashing")
@@ -179,7 +180,8 @@ class Drafts:
             file.discard()
             return
         kind, start = media_type(content_type(response)), response.body[:_START]
-        item["path"], item["sha256"] = path_for(fetch.target.address, kind, start), file.sha256
+        item["path"] = path_for(fetch.target.address, kind, start, self._secrets)
+        item["sha256"] = file.sha256
         item.result.draft = file.path.name
 
     def close(self) -> None:

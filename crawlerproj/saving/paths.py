@@ -7,6 +7,7 @@ from functools import cache
 from hashlib import sha256
 from urllib.parse import unquote
 
+from crawlerproj.model.url_secrets import UrlSecrets
 from crawlerproj.model.urls import Address
 
 _LONGEST_NAME = 60
@@ -38,13 +39,16 @@ _MORE_TYPES = {
 }
 
 
-def path_for(address: Address, media_type: str, start: bytes) -> str:
+def path_for(
+    address: Address, media_type: str, start: bytes, secrets: UrlSecrets | None = None
+) -> str:
     """As `3fa/report-9c1d07e2b6a84f15d.pdf`. Ten million URLs put 2,400 files into a folder.
 
     The type and the `start` of the body matter only where the URL has no fitting suffix.
     """
     digest = sha256(_identity(address).encode()).hexdigest()
-    segments = address.url.removeprefix(address.origin).partition("?")[0].split("/")
+    path = address.url.removeprefix(address.origin).partition("?")[0]
+    segments = (secrets.hide(path) if secrets else path).split("/")
     name = unquote(segments[-1].partition(";")[0])
     found = _SUFFIX.search(name)
     own_suffix = found[0].lower() if found else ""

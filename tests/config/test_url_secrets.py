@@ -81,6 +81,7 @@ def test_no_file_has_it_and_runs_still_resume_and_compare(site, launch, tmp_path
     (job := tmp_path / "job.toml").write_text(f"""
         url = "{url}"
         follow = "site"
+        save = "bodies"
         [settings]
         JOBDIR = "state"
         REPORT_FILE = "report.html"
@@ -102,6 +103,7 @@ def test_no_file_has_it_and_runs_still_resume_and_compare(site, launch, tmp_path
     assert [seen.headers.get("if-none-match") for seen in site.pages].count('"<KEY>"') == 1
     exported = launch(command=[SCRAPY, "export", tmp_path / "state"]).wait()
     assert exported.column("url", "final_url", "title") == again.column("url", "final_url", "title")
+    assert (tmp_path / "bodies" / again.rows[3]["path"]).read_text() == "x"
     assert "/gone?key=<KEY>" in (tmp_path / "links.csv").read_text()
     assert files_with_the_secret(tmp_path) == []
 
