@@ -59,11 +59,11 @@ def test_the_ledger_gives_back_exactly_what_it_was_given(text):
 def site(serve, monkeypatch):
     monkeypatch.setenv("KEY", KEY)
     monkeypatch.setenv("USER_NAME", "dummy4711user")
-    home = f"/home?next={quote(ECHO)}"
+    landing = f"/items?next={quote(ECHO)}"
     return serve(
         {
-            f"/start?key={KEY}": redirect(home),
-            home: links(f"/page?key={ECHO}", f"/gone?key={KEY}", f"/file/{ECHO}"),
+            f"/start?key={KEY}": redirect(landing),
+            landing: links(f"/page?key={ECHO}", f"/gone?key={KEY}", f"/file/{ECHO}"),
             f"/page?key={ECHO}": page(f"<title>For {KEY}</title>", headers={"ETag": '"<KEY>"'}),
             f"/file/{ECHO}": page("x", headers={"Content-Type": "text/plain"}),
         }
