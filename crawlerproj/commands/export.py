@@ -25,7 +25,8 @@ from crawlerproj.config.options import OPTIONS, SCRAPY_NAMES, typed_names, valid
 from crawlerproj.items import Row
 from crawlerproj.ledger.definitions import current_definitions, definitions_for, number_of
 from crawlerproj.ledger.lock import is_running
-from crawlerproj.ledger.rows import Rows, is_selected
+from crawlerproj.ledger.results import Stage
+from crawlerproj.ledger.rows import feed_rows, is_selected
 from crawlerproj.ledger.store import Ledger, State
 from crawlerproj.model.exits import UsageError
 from crawlerproj.outputs.console import Console
@@ -180,25 +181,27 @@ def _add_columns(state: State, fields: tuple[str, ...], extract: dict[str, Extra
 async def _read_saved_bodies(ledger: Ledger, settings: Settings) -> None:
     def refuse_to_go_on(item: Row, error: UnusableBody) -> None:
         raise UsageError(
-            f"The new columns of {item.get('final_url')} cannot be read: {error}. Give"
-            " -a save=DIR if the folder has moved, or run the crawl, which fetches what is missing."
+            f"The new columns of {item.get('final_url')} cannot be read: {error}. Name the"
+            " bodies' folder with -a save=DIR, or run the crawl, which fetches what is missing."
         )
 
     rereader = Rereader(ledger, settings, refuse_to_go_on)
-    has_line = "EXISTS (SELECT 1 FROM lines WHERE lines.fetch = {}.fetch)".format
-    if ledger.state.rules.get("rows") == "last_ok":
-        await rereader.update("results", f"state != 2 AND {has_line('results')}")
-        await rereader.update("last_ok", has_line("last_ok"))
+    has_line = "fetch IN (SELECT fetch FROM lines)"
+    if ledger.state.rules["rows"] == "last_ok":
+        ledger.find_unreached()
+        has_row = f"({has_line} OR fetch IN unreached)"
+        await rereader.update("results", f"state != {Stage.DROPPED:d} AND {has_row}")
+        await rereader.update("last_ok", has_row)
     else:
-        is_of_this_run = f"state = 1 AND session >= {ledger.state.run_start:d}"
-        await rereader.update("results", f"{is_of_this_run} AND {has_line('results')}")
+        is_of_this_run = f"state = {Stage.SETTLED:d} AND session >= {ledger.state.run_start:d}"
+        await rereader.update("results", f"{is_of_this_run} AND {has_line}")
 
 
 async def _publish(publisher: Publisher, ledger: Ledger, label: str) -> Summary:
     summary = Summary(tally=await publisher.publish(ledger, lambda: None))
     summary.findings = publisher.findings
     if stream := publisher.stream:
-        rows = Rows(ledger)
+        rows = feed_rows(ledger)
         stream.declare_types(rows.types)
         stream.begin(rows.columns)
         remaining = rows.all()

@@ -50,7 +50,7 @@ def keep_last_ok(ledger: Ledger, new: Sequence[tuple[int, str, str | None]]) -> 
     db.executemany("REPLACE INTO last_ok VALUES (?, ?, ?, ?)", kept)
 
 
-def stored_results(ledger: Ledger, fetch: int) -> Iterator[tuple[int, Row, Row]]:
-    """Yields the session, item and notes of each result that the fetch has, newest first."""
-    for session, item, notes in ledger.db.execute(_NEWEST_FIRST, {"fetch": fetch}).fetchall():
-        yield session, json.loads(item), json.loads(notes or "{}")
+def stored_results(ledger: Ledger, fetch: int) -> Iterator[tuple[Row, Row]]:
+    """Yields the item and the notes of each result that the fetch has, newest first."""
+    for _, item, notes in ledger.db.execute(_NEWEST_FIRST, {"fetch": fetch}).fetchall():
+        yield json.loads(item), json.loads(notes or "{}")

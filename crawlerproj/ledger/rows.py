@@ -3,14 +3,16 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
-from crawlerproj.columns import COLUMNS, RESERVED_COLUMNS
+from crawlerproj.columns import COLUMNS, RESERVED_COLUMNS, names_in
 from crawlerproj.items import Row
 from crawlerproj.ledger.anchors import AnchorLookup
-from crawlerproj.ledger.definitions import current_definitions
+from crawlerproj.ledger.definitions import current_definitions, definitions_of
 from crawlerproj.ledger.history import expectations_of, parse_previous, runs_missed, watched_in
 from crawlerproj.ledger.keys import url_in
+from crawlerproj.ledger.last_ok import stored_results
 from crawlerproj.ledger.results import Stage
 from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger, State
@@ -59,10 +61,16 @@ class _Record(NamedTuple):
 
 
 def is_selected(row: Row, rows: str) -> bool:
-    """Returns True if the feeds get this row, by the argument `rows`."""
-    if rows in ("ok", "failed"):
-        return bool(row["outcome"] == rows)
+    """Returns True if the feeds get this row of `feed_rows`, by the argument `rows`."""
+    if rows in ("ok", "last_ok", "failed"):
+        return bool(row["outcome"] == rows.removeprefix("last_"))
     return rows != "changed" or row.get("change") not in (None, "same")
+
+
+def feed_rows(ledger: Ledger, is_stream: bool = False) -> "Rows":
+    """Returns the rows from which the feeds take theirs."""
+    is_last_ok = ledger.state.rules.get("rows") == "last_ok"
+    return LastOkRows(ledger, is_stream) if is_last_ok else Rows(ledger, is_stream)
 
 
 def columns_of(state: State) -> list[str]:
@@ -87,7 +95,8 @@ class Rows:
 
     def __init__(self, ledger: Ledger, is_stream: bool = False) -> None:
         # In a stream, which columns pipelines have added depends on which rows came first.
-        state = replace(ledger.state, pipeline_columns=[]) if is_stream else ledger.state
+        added = [] if is_stream else self._pipeline_columns(ledger)
+        state = replace(ledger.state, pipeline_columns=added)
         self._db, self._state, self._absent = ledger.db, state, ABSENT[state.stopped_by]
         self._secrets = ledger.secrets
         self.rules = RowRules(**state.rules)
@@ -131,6 +140,9 @@ class Rows:
 
     def of_fetch(self, fetch: int) -> Iterator[Row]:
         return self._build(self._db.execute(f"{self._select} WHERE lines.fetch = ?", (fetch,)))
+
+    def _pipeline_columns(self, ledger: Ledger) -> list[str]:
+        return ledger.state.pipeline_columns
 
     def _build(self, records: Iterator[Any]) -> Iterator[Row]:
         absent = self._absent.columns
@@ -193,3 +205,85 @@ class Rows:
         session, item, known = stale
         history = remember(json.loads(item), parse_previous(known))
         return history.unchecked_runs + runs_missed(self._state, record.fetch, session)
+
+
+class LastOkRows(Rows):
+    """Gives each line its newest `ok` row, from whichever run, and no row if it never had one.
+
+    An older row has this run's `change`, `previous_status` and `failing_since`. After the lines
+    come the pages that earlier runs discovered and this one could not reach.
+    """
+
+    def __init__(self, ledger: Ledger, is_stream: bool = False) -> None:
+        super().__init__(ledger, is_stream)
+        self._ledger = ledger
+
+    def all(self) -> Iterator[Row]:
+        return chain(super().all(), self._unreached())
+
+    def unsettled(self) -> Iterator[Row]:
+        return chain(super().unsettled(), self._unreached())
+
+    def _pipeline_columns(self, ledger: Ledger) -> list[str]:
+        """Adds those of older results, since on a bad night the pipelines may add none."""
+        state = ledger.state
+        keys = ledger.db.execute(
+            "SELECT key FROM last_ok, json_each(item)"
+            " UNION SELECT key FROM results, json_each(item) WHERE session < ?",
+            (state.run_start,),
+        )
+        added = {key for (key,) in keys if not _is_ours(key, state)}
+        return sorted({*state.pipeline_columns, *added})
+
+    def _unreached(self) -> Iterator[Row]:
+        if not self._follows:
+            return
+        self._ledger.find_unreached()
+        query = "SELECT id, key, depth, found_on FROM unreached JOIN fetches USING (id) ORDER BY id"
+        blank = _Record._make([None] * len(_Record._fields))
+        for fetch, key, depth, found_on in self._db.execute(query):
+            record = blank._replace(
+                fetch=fetch, url=url_in(key), key=key, depth=depth, found_on=found_on
+            )
+            if row := self._older_row(record, None):
+                yield row
+
+    def _build(self, records: Iterator[Any]) -> Iterator[Row]:
+        for record in map(_Record._make, records):
+            latest = self._row_of(record)
+            if latest and latest["outcome"] == "ok":
+                yield latest
+            elif row := self._older_row(record, latest):
+                yield row
+
+    def _row_of(self, record: _Record) -> Row | None:
+        return next(super()._build(iter([record])), None)
+
+    def _older_row(self, record: _Record, latest: Row | None) -> Row | None:
+        saved = None  # the checksum of the newest body, which is the one in the folder
+        for item, notes in stored_results(self._ledger, record.fetch):
+            saved = saved or (item.get("path") and item.get("sha256"))
+            if item.get("path") and item.get("sha256") != saved:
+                del item["path"]
+            stored = json.dumps(self._in_todays_columns(item, notes))
+            older = record._replace(stage=Stage.SETTLED, item=stored, notes=json.dumps(notes))
+            row = self._row_of(older._replace(known=None, page=None))
+            if row and row["outcome"] == "ok":
+                return row | {name: latest and latest[name] for name in names_in("history")}
+        return None
+
+    def _in_todays_columns(self, item: Row, notes: Row) -> Row:
+        """Returns the item without the columns that have gone since, or that have a new type."""
+        retyped = {
+            name
+            for name, old in definitions_of(self._state, notes).items()
+            if old and (new := self._definitions.get(name)) and new.type not in (None, old.type)
+        }
+        gone = {name for name in item if _is_ours(name, self._state)} - {*self._state.columns}
+        return {name: item[name] for name in item if name not in gone and name not in retyped}
+
+
+def _is_ours(column: str, state: State) -> bool:
+    """Returns True if the crawler made this column in some run, and False if a pipeline did."""
+    is_extracted = any(column in definitions for definitions in state.definitions)
+    return column in COLUMNS or column.startswith("header:") or is_extracted

@@ -30,6 +30,35 @@ FILE_NAME = "ledger.sqlite"
 
 _CHECKED_UP_TO = 256 << 20  # a full check of a larger file would hold up the start
 _RECENT_RUNS = 3
+_URL_IN_KEY = "substr(key, 1, instr(key || ' ', ' ') - 1)"
+_FIND_UNREACHED = (
+    "CREATE TEMP TABLE IF NOT EXISTS unreached (id INTEGER PRIMARY KEY)",
+    "CREATE TEMP TABLE IF NOT EXISTS unseen"
+    " (found_on TEXT, id INT, url TEXT, depth INT, PRIMARY KEY (found_on, id)) WITHOUT ROWID",
+    "DELETE FROM unreached",
+    "DELETE FROM unseen",
+    f"""INSERT INTO unseen SELECT found_on, id, {_URL_IN_KEY}, depth FROM fetches
+        WHERE session > 0 AND found_on IS NOT NULL
+        AND NOT EXISTS (SELECT 1 FROM lines WHERE fetch = fetches.id)""",
+    f"""WITH RECURSIVE
+        failed(key) AS (
+            SELECT key FROM fetches LEFT JOIN results ON fetch = id
+            WHERE EXISTS (SELECT 1 FROM unseen) AND fetches.session >= :start
+            AND json_extract(item, '$.outcome') IS NOT 'ok'
+        ),
+        lost(id, url) AS (
+            SELECT id, url FROM unseen WHERE :is_cut_short OR (depth > 0 AND found_on IN (
+                SELECT {_URL_IN_KEY} FROM failed
+                -- A name with no scheme may have been fetched over http.
+                UNION SELECT 'http' || substr({_URL_IN_KEY}, 6) FROM failed
+                WHERE key LIKE '% guessed%'
+            )) OR (:via_sitemaps AND depth = 0 AND found_on NOT IN (
+                SELECT found_on FROM fetches WHERE session >= :start AND found_on IS NOT NULL
+            ))
+            UNION SELECT unseen.id, unseen.url FROM lost JOIN unseen ON found_on = lost.url
+        )
+        INSERT INTO unreached SELECT id FROM lost""",
+)
 _ALL_COLUMNS = """
 SELECT tables.name, columns.name FROM sqlite_master tables, pragma_table_info(tables.name) columns
 WHERE tables.type = 'table'
@@ -182,12 +211,29 @@ class Ledger:
         self.db.execute("COMMIT")
         self.db.execute("BEGIN")
 
+    def find_unreached(self, via_sitemaps: bool = True) -> None:
+        """Fills the temporary table `unreached` with discovered URLs that this run lost sight of.
+
+        These have no row because the page or the sitemap that led to them failed, or because the
+        run has not ended. A URL that a working page no longer links to is not among them.
+        """
+        values = {
+            "start": self.state.run_start,
+            "is_cut_short": self.state.stopped_by != "finished",
+            "via_sitemaps": via_sitemaps,
+        }
+        for statement in _FIND_UNREACHED:
+            self.db.execute(statement, values)
+
     def forget_the_absent(self) -> None:
         """Drops URLs that two runs in a row had no row for, so that the state does not grow."""
         if self.state.last_run_start <= 1:
             return
+        # `rows=last_ok` still needs the pages behind a failed one. The sitemaps were all read.
+        self.find_unreached(via_sitemaps=False)
         self.db.execute(
-            "CREATE TEMP TABLE absent AS SELECT id FROM fetches WHERE session < ?",
+            "CREATE TEMP TABLE absent AS SELECT id FROM fetches"
+            " WHERE session < ? AND id NOT IN (SELECT id FROM unreached)",
             (self.state.last_run_start,),
         )
         for statement in (

@@ -10,9 +10,9 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from crawlerproj.inputs.folders import check_not_input, input_files
-from crawlerproj.items import BrokenLink
+from crawlerproj.items import BrokenLink, Row
 from crawlerproj.ledger.links import broken_links
-from crawlerproj.ledger.rows import Rows, is_selected
+from crawlerproj.ledger.rows import LastOkRows, Rows, feed_rows, is_selected
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.exits import RunError, UsageError
@@ -53,26 +53,25 @@ class Publisher:
             check_not_input(paths + batches, source)
 
     async def publish(self, ledger: Ledger, remember: Callable[[], None]) -> Tally:
-        """One pass over the rows. A file that fails stays as it was, and the others go on."""
+        """Writes the files and returns the counts. A file that fails stays as it was."""
         rows, settings = Rows(ledger), self._settings
         is_real = ledger.state.stopped_by != "dry_run"
         has_report = bool(settings["REPORT_FILE"]) and is_real
         review = Review(ledger, rows, settings["FAIL_ON"], has_report)
         self.report, self.findings = review.report, review.findings
+        for_feeds = feed_rows(ledger) if self.files else rows
         try:
             for feed in list(self.files):
                 with self._storing(feed):
-                    feed.declare_types(rows.types)
-                    feed.begin(rows.columns, ledger.state.appended, remember)
+                    feed.declare_types(for_feeds.types)
+                    feed.begin(for_feeds.columns, ledger.state.appended, remember)
+            needs_second_pass = isinstance(for_feeds, LastOkRows)
             for row in rows.all():
                 review.add(row)
-                if not is_selected(row, rows.rules.rows):
-                    continue
-                for feed in tuple(self.files):
-                    try:
-                        feed.write(row)
-                    except Exception as error:
-                        self._give_up(feed, error)
+                if not needs_second_pass and is_selected(row, rows.rules.rows):
+                    self._write(row)
+            for row in for_feeds.all() if needs_second_pass else ():
+                self._write(row)
             for feed in list(self.files):
                 with self._storing(feed):
                     feed.end()
@@ -93,6 +92,13 @@ class Publisher:
             yield path
         except OSError as error:
             self.errors.append(RunError(f"{path} could not be written: {error.strerror}."))
+
+    def _write(self, row: Row) -> None:
+        for feed in tuple(self.files):
+            try:
+                feed.write(row)
+            except Exception as error:
+                self._give_up(feed, error)
 
     @contextmanager
     def _storing(self, feed: Feed) -> Iterator[None]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from crawlerproj.items import Row
-from crawlerproj.ledger.rows import Rows, is_selected
+from crawlerproj.ledger.rows import Rows, feed_rows, is_selected
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.exits import RunError
@@ -65,7 +65,7 @@ class Streamer:
                 break
 
     def _rows(self) -> Rows:
-        return Rows(self._ledger, is_stream=True)
+        return feed_rows(self._ledger, is_stream=True)
 
     def _take(self) -> list[Row]:
         rows = list(self._rows().of_lines(self._stream_queue.take(_AT_ONCE)))
@@ -93,7 +93,7 @@ class Streamer:
 
     def _tell_caller(self, line: int | None, names: dict[str, str]) -> None:
         """Tells a Python call which item the next row is for. See model/caller.py."""
-        news = None if names is self._told_names or names == self._told_names else names
+        news = None if names == self._told_names else names
         self._told_names = names
         self._output.write(json.dumps([line, news]).encode() + b"\n")
 

@@ -34,8 +34,8 @@ def test_a_corpus(serve, run, tmp_path):
     web = serve({"/news": page(article + "<footer>All rights reserved</footer>")})
     (tmp_path / "urls.txt").write_text(f"{web.url('/news')}\n{web.url('/gone')}\n")
     assert run(printed("corpus", "sh")).code == 0
-    news, gone = read_table(tmp_path / "corpus.parquet").to_pylist()
-    assert (news["outcome"], news["h1"], gone["outcome"]) == ("ok", "Harbour news", "failed")
+    (news,) = read_table(tmp_path / "corpus.parquet").to_pylist()
+    assert (news["outcome"], news["h1"]) == ("ok", "Harbour news")
     assert PROSE.strip() in news["text"] and not re.search("Home|reserved", news["text"])
 
 
@@ -49,16 +49,19 @@ def test_a_download(serve, run, tmp_path):
 
 
 def test_an_api(serve, run, tmp_path, monkeypatch):
-    lamp = '{"name": "Lamp", "tags": [{"label": "new"}, {"label": "red"}]}'
-    web = serve({"/1": page(lamp, headers={"Content-Type": "application/json"})})
-    (tmp_path / "urls.txt").write_text(web.url("/1"))
-    job = printed("api", "toml").replace("api.example.org", web.address())
+    lamp = '{"name": "Lamp", "price": 2, "tags": [{"label": "new"}, {"label": "red"}]}'
+    web = serve({"/products/1": page(lamp, headers={"Content-Type": "application/json"})})
+    (tmp_path / "ids.csv").write_text("id\n1\n")
+    job = printed("api", "toml").replace("https://api.example.org", web.url(""))
+    job = job.replace("api.example.org", web.address())
     (tmp_path / "products.toml").write_text(job)
     variable, line = printed("api", "sh").split(maxsplit=1)
     monkeypatch.setenv(*variable.split("="))
     assert run(line).code == 0
+    web.site["/products/1"] = page(status=401)
+    assert run(line + " -s CONFIRM_AFTER=0").code == 3
     (row,) = read_rows(tmp_path / "products.jsonl")
-    assert (row["name"], row["tags"]) == ("Lamp", ["new", "red"])
+    assert (row["name"], row["price"], row["tags"]) == ("Lamp", 2.0, ["new", "red"])
     assert web.pages[0].headers["authorization"] == "Bearer your-token"
 
 
