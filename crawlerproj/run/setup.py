@@ -145,7 +145,7 @@ def _row_rules(arguments: Arguments, settings: BaseSettings) -> RowRules:
         base=arguments.base and mask_password(arguments.base),
         fail_after=settings["FAIL_AFTER"] if settings["JOBDIR"] else 1,
         derived_columns=[name for name in arguments.field_columns if field_named(name).derive],
-        rows=arguments.rows,
+        rows="all" if settings["DRY_RUN"] and arguments.rows == "last_ok" else arguments.rows,
         counts_missing_anchors="missing_anchor" in arguments.checks,
         exclusions=[pattern.pattern for pattern in arguments.exclusions if arguments.anchors],
     )

@@ -43,6 +43,7 @@ async def test_each_line_has_its_newest_good_row(serve, night, launch, tmp_path)
     assert run.column("change")[0] == "broke" and run.summary.tally.of("ok") == 0
     assert run.column("checked_at")[1] == first.column("checked_at")[1]
     assert [bool(path) for path in run.column("path")] == [True, True, False, False, True]
+    assert (await night(urls, rows="last_ok", DRY_RUN=1)).column("url") == urls
     export = [SCRAPY, "export", str(tmp_path / "state")]
     streamed = launch(None, "-o", "-:jsonl", out=None, command=export, rows="last_ok").wait()
     rows = list(map(json.loads, streamed.stdout.splitlines()))
