@@ -11,7 +11,7 @@ from itertools import islice
 from typing import IO
 
 from crawlerproj.config.arguments import Arguments
-from crawlerproj.inputs.cells import is_ip_address, is_url_alone, url_kind
+from crawlerproj.inputs.cells import Url, is_ip_address, is_url_alone, url_kind
 from crawlerproj.inputs.columns import Layout, find_layout
 from crawlerproj.inputs.lines import read_lines
 from crawlerproj.inputs.listing import MAX_COLUMNS, MAX_RECORD, SAMPLE_ROWS, Entry, Listing
@@ -28,7 +28,8 @@ _GAP = re.compile(r"\s{2,}|\t")
 _COMMENT = re.compile(r"(?:^|\s)#(?!\d)")
 # nginx's lines around the rules of a map, and the name before the titles of a CDX index.
 _NO_CELLS = re.compile(r"^(?:map\s.*\{$|\}$|(?:default|include|hostnames|volatile)\b.*;$|CDX\s)")
-_IN_A_SENTENCE = re.compile(r"^[^\w/]|[,.:。，]$|\[[^]]*\]$")
+_NUMBER = re.compile(r"\d+(?:\.\d+)*")
+_IN_PROSE = re.compile(r"^[^\w/]|[,.:。，]$|\[[^]]*\]$")
 _RULE_STATUS = re.compile(r"[2-5]\d\d!?")
 _RULE_PATTERN = re.compile(r"^~|\*|/:[a-z_]", re.IGNORECASE)
 _RULE_CONDITION = re.compile(r"[\w-]+=")
@@ -127,7 +128,9 @@ def _is_table(rows: list[list[str]], head: list[str], arguments: Arguments) -> b
     """Returns True if most rows have a URL in the same column, and are no sentences."""
     base = arguments.base
     lines = list(islice(filter(None, map(_without_syntax, head)), SAMPLE_ROWS))
-    places = [[at for at, cell in enumerate(row) if _is_address(cell, base)][:1] for row in rows]
+    # Beside full URLs, a bare name or an IP address does not make a row.
+    least = Url.FULL if 2 * sum("://" in line for line in lines) >= len(lines) else Url.BARE
+    places = [_address_places(row, base, least)[:1] for row in rows]
     start = next((at for at, place in enumerate(places[:3]) if place), 0)  # below any header
     places, body = places[start:], rows[start:]
     if 2 * sum(is_url_alone(line, base) for line in lines) >= len(body):
@@ -141,15 +144,17 @@ def _is_table(rows: list[list[str]], head: list[str], arguments: Arguments) -> b
     if not WEB_URL.search("".join(lines)):  # Prose would find none of these paths or bare names.
         return is_regular and places.count(places[0]) >= _MOST_ROWS * len(body)
     # Prose reads a ragged table better, as it finds each URL wherever it stands.
-    fits_header = not start or len(rows[0]) == width
+    fits_header = not start or (len(rows[0]) == width and "=" not in rows[0])
     return is_regular and fits_header and places.count(places[0]) == len(body)
 
 
-def _is_address(cell: str, base: str | None) -> bool:
-    """Returns True for a cell that is a URL, with no punctuation of a sentence or markup at it."""
-    if not url_kind(cell, base) or _IN_A_SENTENCE.search(cell):
-        return False
-    return not WEB_URL.match(cell) or is_url_alone(cell)
+def _address_places(row: list[str], base: str | None, least: Url) -> list[int]:
+    """Returns the places of the cells that are a URL, and have no punctuation of a sentence."""
+    places = [at for at, cell in enumerate(row) if url_kind(cell, base) >= least]
+    others = [cell for at, cell in enumerate(row) if at not in places]
+    if others and all(map(_NUMBER.fullmatch, others)):  # With no words, there is no sentence.
+        return places
+    return [at for at in places if is_url_alone(row[at], base) and not _IN_PROSE.search(row[at])]
 
 
 def _is_hosts_file(rows: list[list[str]]) -> bool:

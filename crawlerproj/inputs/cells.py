@@ -65,12 +65,15 @@ def url_kind(cell: str, base: str | None = None) -> Url:
 
 
 def is_url_alone(line: str, base: str | None = None) -> bool:
-    """Returns True if a trimmed line is one URL, with at most a bullet, quotes or a comment.
+    """Returns True if a trimmed line is one URL, with at most a bullet, quotes or a note.
 
     A space may be part of a path, as in `/my file`. It is not after the host, a slash or a file's
     ending, nor where it is doubled or comes before a number, a dash or a bracket.
     """
-    line = line.partition(" #")[0].partition("\t#")[0].rstrip()
+    line, _, note = line.partition(" #")[0].partition("\t")
+    line = line.rstrip()
+    if "://" in note:
+        return False
     if base and is_path(line):
         line = f"https://base.invalid/{line}"
     if not isinstance(parse_line(line), Address):

@@ -205,40 +205,34 @@ class TextFile:
         if listing := blanks.blanks_listing(name, text, lines, arguments):
             listing.remarks.append(_IF_LINES)
             return listing
-        if not format and prose.is_prose(lines, arguments.base):
-            return self._document("prose", text)
-        if refusal := self._refusal():
-            if self._is_whole or format or not _are_sentences(lines):
-                raise refusal
-            return self._document("prose", text, refusal)  # Its first URL may come further down.
-        return None
+        if not (self._is_junk() or (not format and prose.is_prose(lines, arguments.base))):
+            return None
+        has_paths = 2 * sum(map(is_path, _filled(lines))) > len(_filled(lines))
+        hint = " For relative URLs, give -a base=." if has_paths else ""
+        refusal = UsageError(
+            f"{name} is not a list of URLs: it needs one on each line, or in a column.{hint}"
+        )
+        if format or has_paths:
+            raise refusal
+        return self._document("prose", text, refusal)
 
-    def _refusal(self) -> UsageError | None:
-        """Returns the error for a text with no URL. A few such lines still get a row each."""
-        base = self._arguments.base
-        entries = [with_base(line, base) for line in _filled(self._lines)]
+    def _is_junk(self) -> bool:
+        """Returns True for a text with next to no URL lines. A few such lines get a row each."""
+        entries = [with_base(line, self._arguments.base) for line in _filled(self._lines)]
         urls = 0
         for entry in entries:
             found = parse_line(entry)
             if not isinstance(found, Fault) or found.error != "invalid_url" or url_kind(entry):
                 urls += 1
                 if "/" in entry or urls > len(entries) / 20:
-                    return None
-        if not (_are_sentences(entries) or (self._is_whole and len(entries) >= _FEW_LINES)):
-            return None
-        hint = " For relative URLs, give -a base=." if any(map(is_path, entries)) else ""
-        return UsageError(
-            f"{self._name} is not a list of URLs: it needs one on each line, or in a column.{hint}"
-        )
+                    return False
+        words = [len(entry.split(maxsplit=_SENTENCE_WORDS)) for entry in entries]
+        is_wordy = sum(count >= _SENTENCE_WORDS for count in words) > len(entries) / 4
+        return is_wordy or (self._is_whole and len(entries) >= _FEW_LINES)
 
 
 def _filled(lines: list[str]) -> list[str]:
     return [line for line in map(trim, lines) if line and line[0] != "#"]
-
-
-def _are_sentences(lines: list[str]) -> bool:
-    words = [len(line.split(maxsplit=_SENTENCE_WORDS)) for line in _filled(lines)]
-    return sum(count >= _SENTENCE_WORDS for count in words) > len(words) / 4
 
 
 def _has_url_line(head: str) -> bool:

@@ -26,10 +26,11 @@ PATTERN = Fault("excluded", "This is a pattern for many URLs, so it was not requ
 
 _SENTENCE_WORDS = 6
 _LONGEST_FOR_LINKIFY = 9000  # It cuts a URL short at 10,000 characters.
-# A line that is meant as one URL, though it may be too long or have a typo such as a stray space.
-_BROKEN_URL = re.compile(r"https?:(?!.*[,;|\s]https?:)(?:\S*|/* ?[^\s/]* \S+)", re.IGNORECASE)
+# A line that is meant as one URL, though it may be too long, mistyped or of another scheme.
+_BROKEN_URL = re.compile(r"[a-z]+:/(?!.*[,;|\s]https?:)(?:\S*|/* ?[^\s/]* \S+)", re.IGNORECASE)
 _PUNCTUATED = re.compile(r"[^\W\d][.,:!?。]$")
-_START = re.compile(r"(?<![a-z0-9+])https?://", re.IGNORECASE)
+# The scheme begins a word, or follows a terminal's colour code.
+_START = re.compile(r"(?:(?<![a-z0-9+])|(?<=\dm))https?://", re.IGNORECASE)
 _WIDE_MARKS = "\u3000-\u3004\u3008-\u3020\uff01-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65"
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 _END = re.compile(
@@ -71,7 +72,7 @@ def prose_listing(name: str, text: IO[str], refusal: UsageError | None = None) -
 
 
 def is_prose(lines: Iterable[str], base: str | None) -> bool:
-    """Returns True if the lines have a URL, and read more like a document than like a list.
+    """Returns True if the lines read more like a document than like a list.
 
     Each line that is a URL alone speaks for a list. A URL among other words, which a list would
     lose, speaks as strongly against it, and so does a punctuated sentence. Mere junk counts little.
@@ -90,9 +91,12 @@ def is_prose(lines: Iterable[str], base: str | None) -> bool:
             among_words += 1
         else:
             junk += 1
-            sentences += (is_sentence(entry) + bool(_PUNCTUATED.search(entry))) / 2
+            is_written_out = bool(_PUNCTUATED.search(entry)) or entry.count(" ") >= 10
+            sentences += (is_sentence(entry) + is_written_out) / 2
     against = among_words + sentences + (junk / 4 if among_words else 0)
-    return has_url and against > (alone + 0.75 if alone else 0)
+    if not has_url:  # A long text may still have URLs in its comments, or further down.
+        return against > 10 + 20 * alone
+    return against > (alone + 0.75 if alone else 0)
 
 
 def is_mail(head: str) -> bool:

@@ -15,9 +15,9 @@ from tests.support.web import page, redirect
 NAME = "shop.localhost"
 
 
-def printed(recipe, language):
+def printed(recipe, language, number=0):
     text = (ROOT / "docs" / "recipes" / f"{recipe}.md").read_text()
-    return re.search(rf"```{language}\n(.*?)```", text, re.S)[1].strip()
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)[number].strip()
 
 
 def article(topic, head=""):
@@ -103,3 +103,10 @@ def test_a_migration_with_every_kind_of_fault(serve, shell, tmp_path):
     errors = [row[titles.index("error")] for row in rows]
     assert errors == [None] * 3 + [error for *_, error in faults.values()]
     assert {seen.headers["host"] for seen in web.log} == {NAME}
+
+    more = "\n/wrong /new 301!\n/stays /index.html 200\n"
+    (tmp_path / "_redirects").write_text(printed("migration", "text") + more)
+    run = shell(localise(printed("migration", "sh", 1)))
+    titles, *rows = load_workbook(tmp_path / "fix.xlsx").active.values
+    errors = [row[titles.index("error")] for row in rows]
+    assert (run.code, errors) == (3, [None, "excluded", "unexpected_url", None])

@@ -92,6 +92,7 @@ def test_a_mail_is_decoded(read, encoding, encode):
         [A, "this line is not a URL at all", "nor is this one, as anyone can see"],
         ["N/A", "no url", "12345", "?", A],
         ["http://a.test:99999/", "https://my shop.test/", "https:// a.test"],
+        [f"{A}\tthe shop", "ftp://a.test/", f"see {B} too", C],
         ["a.test", "b.test", f"moved to {C}"],
     ],
 )
