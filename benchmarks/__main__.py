@@ -4,7 +4,7 @@ import platform
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import domains, features, memory, saving, speed
+from benchmarks import checks, domains, features, memory, saving, speed
 
 CASES = {
     "domains": domains.dead_domains,
@@ -13,6 +13,8 @@ CASES = {
     "large": speed.large_pages,
     "https": speed.https_hosts,
     "schedule": speed.schedule,
+    "checks": checks.cost,
+    "alarms": checks.false_alarms,
     "follow": features.follow,
     "render": features.render,
     "processes": features.processes,

@@ -75,7 +75,7 @@ class Report:
             for row, facts in read(group, _ROWS_IN_A_GROUP):
                 if not sample.has_room:
                     break
-                note = row["detail"] if group.kind in VERDICTS else _alert_text(facts)
+                note = (group.kind not in VERDICTS and _alert_text(facts)) or row["detail"]
                 sample.add(row, note, clip(row.get("failing_since"))[:10])
             sample.total = group.rows
             left -= share - max(budget.left, 0)
