@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
 from lxml import etree
@@ -10,15 +11,14 @@ from scrapy.http import Response
 from crawlerproj.pages.text import content_type, is_html, media_type, text_of
 from crawlerproj.verdicts.replacement import PageFingerprint, sketch
 
-_MOST_BYTES = 2 << 20  # A larger page would hold the event loop for too long.
+_MOST_BYTES = 2 << 20
 _SHORT_MESSAGE = 200  # bytes of plain text that may have taken a page's place
-_SAMPLED_TEXT = 6000  # characters
+_SAMPLED_WORDS = 600
 _LINKS_AT_EACH_END = 8
 # `head` is not here, as the parser leaves `nav` and `main` in it if no `body` tag comes first.
 _UNSEEN = ("title", "script", "style", "noscript", "template", "svg", "iframe")
 _FRAME = ("nav", "header", "footer", "aside", "select")
 _HREFS = etree.XPath("/descendant::a/@href", smart_strings=False)
-_WORD = re.compile(r"[^\W\d_]{5,}")
 _TITLE_PARTS = re.compile(r" [-–—/]+ |[|·•»«｜:]")
 _DIGITS = re.compile(r"\d+")
 # Unrelated sites have these in common, so they say nothing about whose page it is.
@@ -31,16 +31,20 @@ _COMMON_ADDRESS = re.compile(
 )
 
 
-def fingerprint_of(response: Response, title: str | None) -> PageFingerprint | None:
-    """Returns None for a file, and for a page that is cut or very large."""
+def has_fingerprint(response: Response) -> bool:
+    """Returns True for a whole web page, and for a blank or a short text in the place of one."""
     body = response.body
-    if "truncated" in response.flags or len(body) > _MOST_BYTES:
-        return None
-    if len(body) <= _SHORT_MESSAGE and not body.strip():
+    if not 200 <= response.status < 300 or "truncated" in response.flags:
+        return False
+    if is_html(response):
+        return len(body) <= _MOST_BYTES
+    is_plain = media_type(content_type(response)) == "text/plain"
+    return len(body) <= _SHORT_MESSAGE and (is_plain or not body.strip())
+
+
+def fingerprint_of(response: Response, title: str | None) -> PageFingerprint:
+    if not response.body or response.body.isspace():
         return PageFingerprint(is_blank=True)
-    is_message = len(body) <= _SHORT_MESSAGE and media_type(content_type(response)) == "text/plain"
-    if not (is_message or is_html(response)):
-        return None
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     root = etree.fromstring(text_of(response).replace("\0", "").encode(errors="replace"), parser)
     return PageFingerprint() if root is None else _of_tree(root, title or "", response)
@@ -51,19 +55,20 @@ def _of_tree(root: etree._Element, title: str, response: Response) -> PageFinger
     is_rendered, has_scripts = "rendered" in response.flags, root.find(".//script") is not None
     frame = list(_marks_of_the_site(root))
     etree.strip_elements(root, *_UNSEEN, with_tail=False)
-    total = len(_text(root))
+    total = _length(_text(root))
     etree.strip_elements(root, *_FRAME, with_tail=False)
     content = _text(root)
     types = (field.get("type", "").lower() for field in root.iter("input"))
     asks_for_password = "password" in types
     etree.strip_elements(root, "a", with_tail=False)
+    words = set(content.lower().split(maxsplit=_SAMPLED_WORDS)[:_SAMPLED_WORDS])
     parts = {part.strip() for part in _TITLE_PARTS.split(_DIGITS.sub("", title[:200].lower()))}
     return PageFingerprint(
         total,
-        len(content),
-        prose=len(_text(root)),
+        _length(content),
+        prose=_length(_text(root)),
         title=sketch(parts - _COMMON_TITLES, 4),
-        words=sketch(set(_WORD.findall(content[:_SAMPLED_TEXT].lower())), 16),
+        words=sketch((word for word in words if len(word) > 4 and not word[0].isdigit()), 16),
         frame=sketch(frame, 16),
         asks_for_password=asks_for_password,
         is_rendered=is_rendered,
@@ -80,11 +85,16 @@ def _marks_of_the_site(root: etree._Element) -> Iterator[str]:
     files = (tag.get("href") or tag.get("src") or "" for tag in root.iter("link", "script"))
     addresses = [*links[:_LINKS_AT_EACH_END], *links[-_LINKS_AT_EACH_END:]]
     addresses += [file.partition("?")[0] for file in islice(filter(_is_code, files), 4)]
-    yield from (address for address in addresses if not _COMMON_ADDRESS.search(address[:200]))
+    yield from (address for address in addresses if not _is_common(address[:200]))
     for footer in islice(root.iter("footer"), 1):
-        words = _DIGITS.sub("", _text(footer)[:200])
+        words = _DIGITS.sub("", " ".join(_text(footer)[:2000].split())[:200])
         if len(words.lower().replace("all rights reserved", "")) > 10:
             yield words
+
+
+@lru_cache(maxsize=1024)  # The pages of one site repeat their addresses.
+def _is_common(address: str) -> bool:
+    return bool(_COMMON_ADDRESS.search(address))
 
 
 def _is_code(address: str) -> bool:
@@ -92,5 +102,9 @@ def _is_code(address: str) -> bool:
 
 
 def _text(element: etree._Element) -> str:
-    text = etree.tostring(element, method="text", encoding="unicode", with_tail=False)
-    return " ".join(text.split())
+    return str(etree.tostring(element, method="text", encoding="unicode", with_tail=False))
+
+
+def _length(text: str) -> int:
+    """Returns the number of characters that are not white space."""
+    return len(text.encode().translate(None, b" \t\r\n").decode())

@@ -17,6 +17,7 @@ from crawlerproj.config.extract import Extractor
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.pages.content import Content, Parts, parse_page, parse_unless_deep
 from crawlerproj.pages.document import looks_like_json
+from crawlerproj.pages.fingerprint import has_fingerprint
 from crawlerproj.pages.text import content_type, is_html, is_stylesheet, media_type
 from crawlerproj.pages.workers import ParserProcesses
 
@@ -28,7 +29,6 @@ _MOST_WAITING = 16 << 20
 _LEAST_WEIGHT = 128 * 1024  # so that small pages cannot queue in their thousands
 _NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 _NOTHING = Parts()
-_ONLY_FINGERPRINT = Parts(fingerprint=True)
 
 
 class _Turns:
@@ -149,7 +149,7 @@ class PageReader:
             anchors=is_page and arguments.anchors and 200 <= response.status < 300,
             visible_text=fetch.wants_text,
             main_text=self._needs_main_text,
-            fingerprint=self._needs_fingerprint and 200 <= response.status < 300,
+            fingerprint=self._needs_fingerprint and has_fingerprint(response),
             extract=arguments.extract or None,
         )
         return wanted if any(wanted) else _NOTHING
@@ -157,8 +157,6 @@ class PageReader:
     def _is_quick(self, response: Response, wanted: Parts) -> bool:
         body = response.body
         if wanted is _NOTHING or not body or is_binary(response):
-            return True
-        if wanted == _ONLY_FINGERPRINT:  # It reads no page that would take long.
             return True
         if (wanted.main_text and is_html(response)) or (wanted.extract and self._has_slow_query):
             return False

@@ -5,7 +5,7 @@ import json
 import pytest
 from scrapy.http import Response
 
-from crawlerproj.pages.fingerprint import fingerprint_of
+from crawlerproj.pages.fingerprint import fingerprint_of, has_fingerprint
 from crawlerproj.pages.title import title_of
 from crawlerproj.verdicts.replacement import how_replaced
 
@@ -30,7 +30,7 @@ def stories(night):
 
 def fingerprint(body, flags=(), kind="text/html"):
     response = Response("http://a.test/", 200, {"Content-Type": kind}, body.encode(), list(flags))
-    return fingerprint_of(response, title_of(response))
+    return fingerprint_of(response, title_of(response)) if has_fingerprint(response) else None
 
 
 @pytest.mark.parametrize(
