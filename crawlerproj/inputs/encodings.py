@@ -1,4 +1,4 @@
-"""From bytes to text. w3lib guesses the encoding, as a browser does, unless the user names it."""
+"""Turns bytes into text. w3lib guesses the encoding, as a browser does, unless it is named."""
 
 import codecs
 import io
@@ -37,7 +37,7 @@ class Decoder:
         self.head = io.StringIO(start, newline=None).read()
 
     def open(self, errors: str = "strict") -> IO[str]:
-        """Every line ending becomes a line feed. Reading raises UsageError at a bad byte."""
+        """Returns the text, with line feeds as line endings. It raises UsageError at a bad byte."""
         chunks = (text.encode(errors="replace") for text in self._texts(errors))
         return io.TextIOWrapper(io.BufferedReader(Joined(chunks)), "utf-8-sig")
 

@@ -1,4 +1,4 @@
-"""A folder or a glob as one list: its files in name order, and which paths belong to it."""
+"""Reads a folder or a glob as one list, and says which paths belong to it."""
 
 import glob
 import os
@@ -33,11 +33,11 @@ class FileSet(NamedTuple):
         return [path for path in self._matches() if path.is_file()]
 
     def folders(self) -> list[Path]:
-        """Those that match, and whose files do not."""
+        """Returns the folders that match the pattern, and whose files are therefore not read."""
         return [] if "**" in self.pattern else [path for path in self._matches() if path.is_dir()]
 
     def would_match(self, path: Path) -> bool:
-        """Also for a file that does not exist yet."""
+        """Returns True if the path is one of the files, or will be once it exists."""
         folders, _, name = self.pattern.rpartition("/")
         if name == "**":
             folders, name = self.pattern, "*"
@@ -58,12 +58,12 @@ class FileSet(NamedTuple):
 
 
 def expanded(file: str) -> Path:
-    """Path.expanduser would raise for a name such as Excel's `~$list.xlsx`."""
+    """Returns the path with `~` expanded. Path.expanduser raises for Excel's `~$list.xlsx`."""
     return Path(os.path.expanduser(file))  # noqa: PTH111
 
 
 def file_set(file: str) -> FileSet | None:
-    """None for one file. A name that exists is never a pattern, whatever it has in it."""
+    """Returns None if `file` names one file. A name that exists is never taken for a glob."""
     path = expanded(file)
     if file == "-" or "://" in file:
         return None
@@ -102,7 +102,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def joined_listing(name: str, file_set: FileSet, open_file: _Open) -> Listing:
-    """One file is open at a time. Columns of the same name are one column."""
+    """Returns one listing of all the files, which opens them one at a time."""
     files = [str(path) for path in file_set.files()]
     folders = file_set.folders()
     below = f"For the files in its folders, say '{file_set.folder / '**' / '*'}'."
@@ -122,14 +122,14 @@ def joined_listing(name: str, file_set: FileSet, open_file: _Open) -> Listing:
         return places.get(title)
 
     def remark_on(listing: Listing) -> None:
-        """Once for all the files that are read in the same way."""
+        """Says how a file was read, unless an earlier file was read in the same way."""
         how = " ".join([f"{listing.description}.", *listing.remarks])
         if (listing.columns or listing.remarks) and how not in said and len(said) < _MOST_REMARKS:
             said.add(how)
             remarks.append(f"Read {listing.name} as {how}")
 
     def note_types(listing: Listing) -> None:
-        """A column is text unless it has the same type in every file."""
+        """Records each column's type, which is text unless it has the same type in every file."""
         for title in listing.columns:
             kind = listing.types.get(title, "string")
             if types.setdefault(title, kind) != kind:

@@ -190,7 +190,7 @@ class TextFile:
         name, lines, arguments = self._name, self._lines, self._arguments
         is_named_table = format in DELIMITED_FORMATS or self._suffix in _TABLE_SUFFIXES
         is_named_rules = self._path.name == "_redirects" or self._suffix == ".map"
-        if format == "blanks" or not (is_named_table or arguments.template):
+        if not arguments.template and (format == "blanks" or not is_named_table):
             is_sure = format == "blanks" or is_named_rules
             if listing := blanks.rules_listing(name, text, lines, arguments, is_sure):
                 return listing
@@ -212,7 +212,7 @@ class TextFile:
         refusal = UsageError(
             f"{name} is not a list of URLs: it needs one on each line, or in a column.{hint}"
         )
-        if format or has_paths:
+        if format or has_paths or (self._is_whole and not prose.WEB_URL.search(self._head)):
             raise refusal
         return self._document("prose", text, refusal)
 

@@ -1,4 +1,4 @@
-"""JSON, a value at a time, from ijson's events."""
+"""Reads JSON a value at a time, from ijson's events."""
 
 import json
 import math
@@ -18,7 +18,7 @@ _DEEPEST = 1000
 _DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")', re.DOTALL)
 _UP_TO_LAST_STRING = re.compile(rf'(?:[^"]*+{_STRING.pattern})*+', re.DOTALL)
-# No JSON, but often in it: a last comma, a Markdown fence, and Python's floats.
+# Common slips that are not JSON: a last comma, a Markdown fence, and Python's floats.
 _EXTRA = re.compile(r",(?=\s*[\]}])|```")
 _NO_NUMBER = re.compile(r"NaN|-?Infinity")
 
@@ -38,7 +38,7 @@ class Values:
         self._take()
 
     def refuse_if_large(self, start: int) -> None:
-        """For a value that is held whole, and has been read from `start` to here."""
+        """Raises UsageError if what was read since the position `start` is too large to hold."""
         if self.position - start > MAX_RECORD:
             raise _too_large(self._name)
 
@@ -55,14 +55,14 @@ class Values:
             self.refuse_if_large(start)
 
     def items(self) -> Iterator[Any]:
-        """Of the array that comes next."""
+        """Yields the items of the array that comes next."""
         self._take()
         while self.upcoming != "end_array":
             yield self.next()
         self._take()
 
     def keys(self) -> Iterator[str]:
-        """Of the object that comes next. The caller reads each value."""
+        """Yields the keys of the object that comes next. The caller must read each value."""
         self._take()
         while self.upcoming != "end_map":
             yield self._take()[1]
@@ -76,7 +76,7 @@ class Values:
 
 
 def _events(name: str, text: IO[str], line: int) -> Iterator[tuple[str, Any]]:
-    """The parser is fed by the line, since its errors do not say where they are."""
+    """Yields the parser's events. It is fed by the line, as its errors give no line number."""
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)
     try:
@@ -97,7 +97,7 @@ def _events(name: str, text: IO[str], line: int) -> Iterator[tuple[str, Any]]:
 
 
 def _tidied(name: str, text: IO[str]) -> Iterator[str]:
-    """Chunks that never end within a string, so that what is between strings can be mended."""
+    """Yields the text in mended chunks, none of which ends within a string."""
     held = ""
     while chunk := text.read(min(max(CHUNK, len(held)), MAX_RECORD - len(held))):
         held += chunk
@@ -111,7 +111,7 @@ def _tidied(name: str, text: IO[str]) -> Iterator[str]:
 
 
 def mended(chunk: str) -> str:
-    """`chunk` neither starts nor ends within a string."""
+    """Returns the chunk without the usual slips. It must not start or end within a string."""
     if not (_EXTRA.search(chunk) or _NO_NUMBER.search(chunk)):
         return chunk
     parts = _STRING.split(chunk)
@@ -127,7 +127,7 @@ def _too_large(name: str) -> UsageError:
 
 
 def as_text(value: Any, depth: int = 0) -> str:
-    """A value of JSON or Parquet as a cell. Arrays and objects are written as JSON."""
+    """Returns a value of JSON or Parquet as a cell. Arrays and objects are written as JSON."""
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False) if depth else value
     if value is None or depth > MAX_NESTING or (isinstance(value, float) and math.isnan(value)):
@@ -147,7 +147,7 @@ def as_text(value: Any, depth: int = 0) -> str:
 
 
 def _bytes_as_text(data: bytes) -> str:
-    """Some writers of Parquet do not mark their strings as such."""
+    """Returns the bytes as UTF-8, as some writers do not mark their strings, or else as base64."""
     try:
         return data.decode()
     except UnicodeDecodeError:

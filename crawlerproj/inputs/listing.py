@@ -1,4 +1,4 @@
-"""What every reader gives, and the limits that they share."""
+"""The entries and listings that every reader returns, and the limits that they share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -32,11 +32,11 @@ class Listing:
     columns: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # sentences: what was guessed or passed over
     types: dict[str, str] = field(default_factory=dict)  # Arrow's names, for columns of Parquet
-    is_xml: bool = False  # so its last tag, and not the file's end, shows that it is whole
-    _told: int | None = None  # how many of the remarks, once the description has been
+    is_xml: bool = False  # Its last tag, and not the file's end, shows that it is whole.
+    _told: int | None = None  # how many remarks were told; None before the first notice
 
     def notice(self, is_wanted: bool = False) -> str:
-        """What the user has not been told yet. A plain list is described only if that is wanted."""
+        """Returns what the user has not been told yet. A plain list is described only if wanted."""
         sentences = self.remarks[self._told :]
         is_first = self._told is None
         self._told = (self._told or 0) + len(sentences)

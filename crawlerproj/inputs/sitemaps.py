@@ -1,4 +1,4 @@
-"""What a fetched sitemap lists. It may be XML, RSS, Atom, plain lines or a robots.txt."""
+"""Reads a fetched sitemap, which may be XML, RSS, Atom, plain lines or a robots.txt."""
 
 import io
 import re
@@ -24,7 +24,7 @@ _ROBOTS_LINE = re.compile(r"^[ \t]*sitemap[ \t]*:[ \t]*([^\s#]+)", re.IGNORECASE
 def fetched_locations(
     body: bytes, url: str, is_robots: bool, encoding: str | None = None
 ) -> Iterator[Location]:
-    """Raises UsageError, after the locations that could be read."""
+    """Yields the locations that can be read, and then raises UsageError for a flaw."""
     problem = None
     if body.startswith(GZIP):
         body, problem = _unzipped(body)
@@ -53,7 +53,7 @@ def _locations(body: bytes, url: str, is_robots: bool, encoding: str | None) -> 
 
 
 def _unzipped(body: bytes) -> tuple[bytes, str | None]:
-    """The content, or else its whole lines and tags and why there is no more."""
+    """Returns the content and None, or its whole lines and tags and why there is no more."""
     stream, content = Gunzipped(Peekable(io.BytesIO(body).read)), bytearray()
     try:
         while len(content) <= MAX_BYTES:

@@ -1,4 +1,4 @@
-"""Byte streams: looked into before they are read, unzipped, and watched for changes."""
+"""Byte streams that can be looked into before they are read, unzip, or notice changes."""
 
 import io
 import os
@@ -21,7 +21,7 @@ _LINE_WITH_URL = re.compile(rb"(?m)^(?!#)(?=.*(://|localhost|\w\.\w\w|\d\.\d)|/)
 
 
 class Peekable(io.RawIOBase):
-    """`pipe` is the stream that data ultimately comes from, if reading it may block."""
+    """A stream that can be read ahead. `pipe` is its source, if reading from that may block."""
 
     def __init__(self, read: Callable[[int], bytes], pipe: IO[bytes] | None = None) -> None:
         self._read, self._pipe = read, pipe
@@ -33,7 +33,7 @@ class Peekable(io.RawIOBase):
         return True
 
     def peek(self, size: int, enough: re.Pattern[bytes] = _LINE_WITH_URL) -> bytes:
-        """Up to `size` bytes. Fewer if a pipe has given `enough` and then takes its time."""
+        """Returns the next `size` bytes, or fewer if a pipe has given `enough` and then pauses."""
         patience_ends = None
         while len(self._ahead) < size and not self.is_whole:
             if self._pipe and (patience_ends or enough.search(self._ahead)):
@@ -53,7 +53,7 @@ class Peekable(io.RawIOBase):
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         if self._ahead:
             data, self._ahead = self._ahead[: len(buffer)], self._ahead[len(buffer) :]
-        else:  # a terminal would wait for a second end of file
+        else:  # Reading past the end would make a terminal wait for a second Ctrl-D.
             data = b"" if self.is_whole else self._read(len(buffer))
         buffer[: len(data)] = data
         return len(data)

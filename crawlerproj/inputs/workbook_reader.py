@@ -1,4 +1,8 @@
-"""The process that reads a workbook. See workbooks.py for why it is one, and for the protocol."""
+"""The process that reads a workbook. See workbooks.py for why it is one, and for the protocol.
+
+calamine gives the cells. It leaves out the targets of links and errors such as `#N/A`, so those
+extras are read from the XML of xlsx and ods.
+"""
 
 import json
 import re
@@ -44,7 +48,7 @@ def read_extras(file: IO[bytes], sheet: str) -> Extras:
 
 
 def _mentions(archive: ZipFile, part: str, *marks: bytes) -> bool:
-    """Most sheets have none of this, and searching is far faster than parsing."""
+    """Returns True if the part has one of the marks. Most have none, and need no parsing."""
     with archive.open(part) as stream:
         text = b""
         while chunk := stream.read(1 << 20):
@@ -71,7 +75,7 @@ def _relation_id(element: Element) -> str | None:
 
 
 def _places(reference: str) -> list[tuple[int, int]]:
-    """The cells of `B2` or `B2:C9`."""
+    """Returns the row and column of each cell in `B2` or `B2:C9`."""
     corners = []
     for letters, digits in _CELL.findall(reference):
         column = sum((ord(c) - ord("A") + 1) * 26**n for n, c in enumerate(reversed(letters)))

@@ -15,7 +15,7 @@ from crawlerproj.pages.text import ascii_compatible, is_html, text_of
 _START = 32 * 1024  # bytes that are always searched
 _LONGEST_HEAD = 512 * 1024
 _MOST_TAGS = 5000
-_FED_AT_ONCE = 2048
+_FED_AT_ONCE = 256
 _INERT_TAGS = ("noscript", "template")
 # Every page is searched for this, and only those that have it are parsed. It begins at the "-" of
 # "http-equiv", which has no case, so the search can skip ahead.
@@ -70,9 +70,11 @@ def _refreshes(response: Response) -> Iterator[Refresh]:
     body, end = ascii_compatible(response), _START
     if len(body) > _START and body.find(b"</head", 0, _START) < 0:
         end = body.find(b"</head", _START - 6, _LONGEST_HEAD) + 1 or _LONGEST_HEAD
-    if _DECLARED.search(body, 0, end):
+    if count := len(_DECLARED.findall(body, 0, end)):
         source = text_of(response, end + MAX_LINE).encode() if body is response.body else body
-        yield from _RefreshTags(response.url).read(source[: end + MAX_LINE].replace(b"\0", b""))
+        yield from _RefreshTags(response.url, count).read(
+            source[: end + MAX_LINE].replace(b"\0", b"")
+        )
 
 
 def _resolved(content: str, own_url: str, base: str) -> Refresh | None:
@@ -83,10 +85,13 @@ def _resolved(content: str, own_url: str, base: str) -> Refresh | None:
 
 
 class _RefreshTags:
-    """An lxml parser target that collects the refreshes in a page's tags."""
+    """An lxml parser target that collects the refreshes in a page's tags.
 
-    def __init__(self, url: str) -> None:
-        self._url = url
+    It stops as soon as it has seen `count` of them, which is as many as the page can have.
+    """
+
+    def __init__(self, url: str, count: int) -> None:
+        self._url, self._unseen = url, count
         self._base: str | None = None
         self._found: list[Refresh] = []
         self._tags = self._inert_depth = 0
@@ -97,11 +102,13 @@ class _RefreshTags:
             parser.feed(source[start : start + _FED_AT_ONCE])
             yield from self._found
             self._found.clear()
-            if self._tags > _MOST_TAGS:
+            if self._unseen <= 0 or self._tags > _MOST_TAGS:
                 return
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         self._tags += 1
+        is_refresh = tag == "meta" and attributes.get("http-equiv", "").lower() == "refresh"
+        self._unseen -= is_refresh
         if tag in _INERT_TAGS:
             self._inert_depth += 1
         elif self._inert_depth:
@@ -109,7 +116,7 @@ class _RefreshTags:
         elif tag == "base" and self._base is None and "href" in attributes:
             with suppress(ValueError):
                 self._base = join_url(self._url, attributes["href"])
-        elif tag == "meta" and attributes.get("http-equiv", "").lower() == "refresh":
+        elif is_refresh:
             content = attributes.get("content", "")
             if found := _resolved(content, self._url, self._base or self._url):
                 self._found.append(found)

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+import crawlerproj
 from tests.inputs.support import A, Reading
 
 
@@ -69,3 +70,10 @@ async def test_a_row_with_no_url_is_unknown_and_not_dead(serve, crawl):
     lines = ["title,url", f"Online,{serve().url()}", "In print,"]
     run = await crawl(lines, fields="verdict", FAIL_ON="dead")
     assert (run.code, run.column("verdict")) == (0, ["alive", "unknown"])
+
+
+def test_a_template_makes_the_urls_of_mappings_in_python(serve):
+    web = serve()
+    rows = crawlerproj.crawl([{"id": "a/b"}, {"id": None}], template=web.url("/items/{id}"))
+    found = sorted((row["line"], row["url"], row["error"]) for row in rows)
+    assert found == [(1, web.url("/items/a%2Fb"), None), (2, "", "invalid_url")]
