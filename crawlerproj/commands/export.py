@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import signal
 from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
@@ -28,7 +29,7 @@ from crawlerproj.ledger.lock import is_running
 from crawlerproj.ledger.results import Stage
 from crawlerproj.ledger.rows import feed_rows, is_selected
 from crawlerproj.ledger.store import Ledger, State
-from crawlerproj.model.exits import UsageError
+from crawlerproj.model.exits import SIGNAL_BASE, UsageError
 from crawlerproj.outputs.console import Console
 from crawlerproj.outputs.logs import hide_in_logs, survive_a_full_log
 from crawlerproj.outputs.summary import Summary
@@ -86,6 +87,8 @@ class Command(BaseRunSpiderCommand):
         try:
             arguments = _configure(crawler.settings, opts.spargs, console)
             summary = asyncio.run(_export(crawler, Path(args[0]), arguments))
+        except KeyboardInterrupt:
+            summary = Summary(SIGNAL_BASE + signal.SIGINT, "Stopped by SIGINT.")
         except Exception as error:
             summary = Summary(*explain(error))
         record_ending(Settings(), console, summary)  # An export is no run, and has no metrics.

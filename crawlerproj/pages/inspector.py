@@ -60,9 +60,6 @@ class Inspector:
         if arguments.fields:
             item |= fields_of(response, content, arguments.fields)
         item |= content.columns
-        if content.misfits:
-            item.result.misfits = content.misfits
-            item["detail"] = " ".join(filter(None, [item["detail"], *content.misfits.values()]))
         if fetch.wants_text and not not_modified:  # if it could not be read, `detail` says why
             item.result.visible_text = content.visible_text or ""
         checked = fields_of(response, content, self._checker.fields) if self._checker.fields else {}
@@ -71,6 +68,9 @@ class Inspector:
             item.result.anchors, item.result.page = content.anchors, content.fingerprint
             if self._reader.is_searched(fetch, response):
                 self._take_links(item.result, fetch, response, content)
+        if content.misfits and item["outcome"] == "ok":
+            item.result.misfits = content.misfits
+            item["detail"] = " ".join(filter(None, [item["detail"], *content.misfits.values()]))
         if content.shortfalls:  # with no validators, so that a 304 never stands in for it
             item["detail"] = " ".join(filter(None, [item["detail"], *content.shortfalls]))
         else:
