@@ -71,7 +71,7 @@ class PageReader:
         asked = {*arguments.fields, *arguments.checks}
         self._needs_outline = arguments.render == "auto" or any_needs(asked, "outline")
         self._needs_main_text = any_needs(arguments.fields, "main_text")
-        self._needs_fingerprint = bool(settings["JOBDIR"])
+        self._needs_fingerprint = bool(settings.get("JOBDIR"))
         self._has_slow_query = _has_slow_query(arguments.extract)
         self._workers = ParserProcesses(settings["PARSE_TIMEOUT"])
         self._for_worker = _Turns(_worker_count(settings["PROCESSES"]))

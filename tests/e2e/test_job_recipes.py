@@ -49,15 +49,15 @@ def test_nightly_alerts(serve, shell, tmp_path):
     (tmp_path / "spiders_config/lists/nightly.txt").write_text("\n".join(map(web.url, site)))
     nightly = printed("nightly", "crontab").rpartition("/")[2]
 
-    site["/down"] = page(status=500)
     first = shell(nightly)
     assert (first.code, first.stdout + first.stderr) == (0, "")
+    site["/down"] = page(status=500)
     del site["/sold"]
     second = shell(nightly)
     assert second.code == 3 and str(tmp_path / "spiders_config/out/nightly.html") in second.stderr
     for cause in ("500 Internal Server Error", "Soft 404"):
         assert f"{web.address()}: {cause} (1 row, dead, new)" in second.stderr
-    site["/down"] = article("mended")
+    site["/down"] = article("down")
     again = shell(printed("nightly", "sh"))
     assert (again.code, web.paths.count("/steady")) == (0, 2) and "1 fixed" in again.stderr
 
