@@ -12,7 +12,7 @@ from crawlerproj.verdicts.checks.signals import MESSAGES, find_signal, plain_tit
 
 _SIGNALS = signals_of("error_page")
 _MAKERS_TITLE = re.compile("|".join(s.title for s in _SIGNALS if s.title not in ("", ".+")))
-_MAKERS_HEADING = re.compile("it works|server error in|whitelabel error")
+_MAKERS_HEADING = re.compile("it works|server error in|whitelabel|.* functioning normally$")
 _CPANEL = re.compile(r"/cgi-sys/(suspendedpage|defaultwebpage)\.cgi")
 
 # Words that may stand before or after a message, but are no message by themselves.
@@ -41,6 +41,12 @@ _PHP_CRASH = re.compile(
 
 _LONGEST_MESSAGE = 120  # characters
 _TINY = 600  # bytes of a page whose first line is read though it is no heading
+_SMALL = 16_000  # bytes of a page that is searched for a message in a plain paragraph
+_KEY_WORDS = (
+    *(b"t found", b" be found", b"t exist", b"suspended", b"icht gefunden", b"introuvable"),
+    *(b"encontrada", b"non trovata", "не найдена".encode()),
+)
+_ONLY_A_MESSAGE = 300  # characters
 _HEADINGS_WITHIN = 128 * 1024  # bytes
 _CRASH_WITHIN = 6000  # bytes before the end
 _MOST_PROSE = 400  # characters in paragraphs
@@ -77,9 +83,10 @@ def _by_wording(answer: Answer) -> str | None:
     if is_suspect and (signal := find_signal(_SIGNALS, answer)):
         return f"it is {signal.name}"
     parts = [part for part in _TITLE_PARTS.split(title) if _may_be_message(part)]
-    if not parts and not any(map(_may_be_message, headings)):
-        return None
-    return _message_of(answer, parts)
+    body = answer.body if len(answer.body) <= _SMALL else b""
+    if parts or any(map(_may_be_message, headings)) or any(word in body for word in _KEY_WORDS):
+        return _message_of(answer, parts)
+    return None
 
 
 def _raw_headings(answer: Answer) -> list[str]:
@@ -128,9 +135,12 @@ def _message_of(answer: Answer, title_parts: list[str]) -> str | None:
     if len(all_headings) > 1 and all_headings[0][1] in own_lines and not title_parts:
         is_site_name = all_headings[0][1] in answer.title.lower()
         headings = headings if is_site_name and len(all_headings) == 2 else headings[:1]
-    for heading in headings:
-        if _is_message(heading):
-            return f"it says {heading[:100]!r}"
+    has_no_subject = all(text in answer.title.lower() for _, text in all_headings)
+    is_bare = has_no_subject and sum(map(len, own_lines)) <= _ONLY_A_MESSAGE
+    # "Not found" alone, under a heading, may be the result of a search.
+    lines = [line for line in own_lines[:2] if line.rstrip(".") != "not found"] if is_bare else []
+    if said := next(filter(_is_message, headings + lines), None):
+        return f"it says {said[:100]!r}"
     for part in title_parts:
         is_subject = any(part in text and not _may_be_message(text) for text in headings)
         if _is_message(part) and not (is_subject and all_headings):

@@ -129,9 +129,16 @@ SIGNALS = (
     _error("cPanel's default page", "default web ?site page", most_text=2000),
     _error("Plesk's default page", "(?:domain|web server.s) default page", most_text=3000),
     _error("Plesk's default page", "default (?:parallels )?plesk (?:panel )?page", most_text=3000),
+    _error("ISPConfig's default page", "welcome", "the default index page of your website"),
+    _error("DirectAdmin's default page", "", r"\A(?:apache|webserver) is functioning normally\Z"),
+    _error("aaPanel's default page", "恭喜，站点创建成功！|没有找到站点"),
     _error("Hestia's default page", "success", "your new web server is ready to use"),
-    _error("a WordPress error", "wordpress › (?:error|installation|setup configuration file)"),
-    _error("a Django traceback", r"\w+(?:error|exception) at /.*", "django version:", _ANY),
+    _error(
+        "a WordPress error", "wordpress › (?:erro(?:re?)?|fehler|erreur|fout|ошибка|installation)"
+    ),
+    _error(
+        "a Django traceback", r"(?:\w+|page not found) at /.*", "django version:|debug = true", _ANY
+    ),
     _error("a Werkzeug traceback", r".* // werkzeug debugger", "traceback", _ANY),
     _error("a Rails error", "action controller: exception caught", most_text=_ANY),
     _error("a Tomcat error", r"http status [45]\d\d [-–] .*", "apache tomcat/", _ANY),
@@ -149,7 +156,8 @@ MESSAGES = {
     "not found, in English": (
         rf"(?:{_THE_PAGE} (?:was |is )?)?not found(?: on this server)?|no such page"
         rf"|{_THE_PAGE} (?:(?:can.?t|can ?not|could ?n.t|could not) be found"
-        r"|(?:does ?n.t|does not) exist(?: any ?more)?|no longer exists|is no longer available)"
+        r"|(?:does ?n.t|does not) exist(?: any ?more)?|no longer exists"
+        r"|is(?: no longer| not|n.t) available)"
         rf"|we (?:can.?t|can ?not|could ?n.t|could not) (?:seem to )?find {_THE_PAGE}"
     ),
     "not found, in other languages": (
@@ -184,6 +192,8 @@ MESSAGES = {
         r"|the website encountered an unexpected error"  # Drupal
         r"|there has been an error processing your request"  # Magento
         r"|we.re sorry, but something went wrong|whoops, looks like something went wrong"
+        r"|application error: a (?:client|server)-side exception has occurred.*"  # Next.js
+        r"|connection failed: (?:sqlstate|access denied for user|too many connections).*"
         r"|no input file specified"  # PHP as CGI
     ),
 }
