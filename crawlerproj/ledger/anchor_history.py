@@ -31,7 +31,7 @@ def note_missing_anchors(ledger: Ledger) -> None:
 
 
 def anchors_with_standing(ledger: Ledger, fail_after: int) -> Iterator[tuple[BrokenLink, Standing]]:
-    """Each anchor that links ask for in vain, by the first of those links."""
+    """Yields the first link to each missing anchor, and how that anchor counts for FAIL_ON."""
     for page, group in groupby(missing_anchors(ledger), key=lambda one: one.page):
         query = "SELECT known FROM results WHERE fetch = ?"
         before = parse_previous(ledger.db.execute(query, (page,)).fetchone()[0])

@@ -33,7 +33,7 @@ def fold(text: str) -> str:
 
 
 def text_evidence(visible: str, only: str | None = None) -> Evidence:
-    """With `only`, no line expects any other text, so the page's need not be kept."""
+    """Returns what to store of a page's text. If all lines expect `only`, a yes or no is enough."""
     if only is not None:
         return {"found": {only: fold(only) in fold(visible)}}
     packed = zlib.compress(fold(visible).encode(errors="replace"), 1)
@@ -41,7 +41,7 @@ def text_evidence(visible: str, only: str | None = None) -> Evidence:
 
 
 def shows(evidence: Evidence | None, text: str) -> bool | None:
-    """None when the evidence cannot tell."""
+    """Returns whether the page showed the text, or None if the evidence cannot tell."""
     if not evidence:
         return None
     if "text" in evidence:
@@ -55,7 +55,7 @@ def lacks_anchor(evidence: Evidence | None, name: str) -> bool:
 
 
 def condense(evidence: Evidence | None, texts: Iterable[str]) -> Evidence | None:
-    """For the history, which keeps only whether the page held these texts."""
+    """Returns the evidence for the history, which keeps only whether the page held these texts."""
     if not evidence or "text" not in evidence:
         return evidence
     rest = {key: value for key, value in evidence.items() if key != "text"}

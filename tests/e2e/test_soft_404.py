@@ -121,3 +121,20 @@ async def test_a_number_is_probed_with_a_number_and_the_ending_is_kept(serve, cr
     web = serve(site)
     run = await crawl([web.url("/item/7.html"), web.url("/item/8.html")], checks="soft_404")
     assert run.column("error") == [None, "soft_404"]
+
+
+async def test_by_default_only_a_url_that_is_sent_home_is_probed(serve, crawl):
+    """Host 0 sends home whatever it lacks. Host 1 has moved one page there."""
+
+    def site(seen):
+        if seen.path in ("/", "/real"):
+            return page()
+        return redirect("/", 301) if seen.host == 0 or seen.path == "/old" else page(status=404)
+
+    web = serve(site, hosts=3)
+    urls = [web.url("/old", 0), web.url("/old", 1), web.url("/real", 2)]
+    assert (await crawl(urls)).column("error") == ["soft_404", None, None]
+    assert len(web.on(2)) == 1
+    web.log.clear()
+    assert (await crawl(urls, checks="-soft_404")).column("error") == [None] * 3
+    assert len(web.log) == 5

@@ -4,6 +4,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
+from crawlerproj.config.arguments import parse_argument
+from crawlerproj.ledger.schema import upgrade_state
 from tests.support.crawling import SCRAPY, read_rows
 from tests.support.web import page
 
@@ -78,3 +82,19 @@ def test_export_reads_an_older_format_and_leaves_it_as_it_is(serve, launch, tmp_
         (None, None),
     ]
     assert (job / "ledger.sqlite").read_bytes() == stored
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        ("noindex", ["bot_wall", "login_wall", "noindex", "parked"]),
+        ("soft_404,-parked", ["bot_wall", "login_wall", "soft_404"]),
+        ("none,noindex", ["noindex"]),
+    ],
+)
+def test_a_stopped_run_with_its_own_checks_still_matches_its_command(typed, stored):
+    start = "([], [], 'never', (False, False, False), 10485760) checks="
+    old = {"session": 3, "run_start": 2, "finished": False, "fingerprint": f"{start}{stored}"}
+    state = upgrade_state(old)
+    assert state["fingerprint"] == f"{start}{sorted(parse_argument('checks', typed))}"
+    assert state["reported_session"] == 1

@@ -11,7 +11,9 @@ from crawlerproj.verdicts.checks.answer import MOST_READ, Answer, prose_in
 from crawlerproj.verdicts.checks.signals import MESSAGES, find_signal, plain_title, signals_of
 
 _SIGNALS = signals_of("error_page")
-_MAKERS_TITLE = re.compile("|".join(s.title for s in _SIGNALS if s.title not in ("", ".+")))
+_TITLED = tuple(signal for signal in _SIGNALS if signal.title not in ("", ".*"))
+_MAKERS_TITLE = re.compile("|".join(signal.title for signal in _TITLED))
+# The other makers' pages have no title of their own, and begin with one of these headings.
 _MAKERS_HEADING = re.compile("it works|server error in|whitelabel|.* functioning normally$")
 _CPANEL = re.compile(r"/cgi-sys/(suspendedpage|defaultwebpage)\.cgi")
 
@@ -79,8 +81,10 @@ def _by_php_crash(answer: Answer) -> str | None:
 
 def _by_wording(answer: Answer) -> str | None:
     title, headings = plain_title(answer), _raw_headings(answer)
-    is_suspect = _MAKERS_TITLE.fullmatch(title) or any(map(_MAKERS_HEADING.match, headings))
-    if is_suspect and (signal := find_signal(_SIGNALS, answer)):
+    signals = _TITLED if _MAKERS_TITLE.fullmatch(title) else ()
+    if any(map(_MAKERS_HEADING.match, headings)):
+        signals = _SIGNALS
+    if signals and (signal := find_signal(signals, answer, len(answer.body))):
         return f"it is {signal.name}"
     parts = [part for part in _TITLE_PARTS.split(title) if _may_be_message(part)]
     body = answer.body if len(answer.body) <= _SMALL else b""

@@ -84,7 +84,7 @@ def login_wall(answer: Answer) -> str | None:
 
 @lru_cache(maxsize=8)
 def _names(url: str) -> list[str]:
-    """The parts of its path, without endings. MediaWiki and others have the name in the query."""
+    """Returns the parts of the path without endings, and page names in the query, as in a wiki."""
     parts = urlsplit(url.lower())
     names = [re.split(r"[.;]", name)[0] for name in unquote(parts.path).split("/") if name]
     values = [value for key, value in parse_qsl(parts.query) if key in _NAMING_PARAMETERS]
@@ -108,13 +108,13 @@ def _is_listed_sign_in(url: str) -> bool:
 
 
 def _has_moved(answer: Answer) -> bool:
-    """To another page, and not only to its own https, www or language."""
+    """Returns True if the URL led to another page, and not only to its https, www or language."""
     first, last = answer.first_url, answer.url
     return site_name(first) != site_name(last) or place_of(first) != place_of(last)
 
 
 def _has_way_back(answer: Answer) -> bool:
-    """Whether the last URL says where the visitor goes afterwards."""
+    """Returns True if the last URL says where the visitor goes afterwards."""
     last, place = urlsplit(answer.url.lower()), place_of(answer.first_url)
     if len(place) > 1 and place in unquote(unquote(last.query)):
         return True
@@ -131,7 +131,7 @@ def _is_consent(answer: Answer) -> bool:
     if _has_way_back(answer) or (is_named and place and place_of(answer.url).endswith(place)):
         return True
     has_choice = "<form" in answer.markup or "<button" in answer.markup
-    if not has_choice or answer.has_many_links or answer.prose > _FEW_WORDS:  # or it is a policy
+    if not has_choice or answer.has_many_links or answer.prose > _FEW_WORDS:  # a cookie policy
         return False
     return "cookie" in answer.text or bool(is_named and is_titled and not answer.prose)
 

@@ -22,7 +22,7 @@ class Signal(NamedTuple):
     title: str = ""  # a pattern for the whole title without its last punctuation; unused with code
     says: str = ""  # a pattern for any part of the visible text
     code: bytes = b""  # markup that the page holds, and neither shows nor only links to
-    largest: int = _ANY  # bytes of a page that is searched for the code with no other suspicion
+    largest: int = _ANY  # bytes; see `find_signal`
     # A page with more characters than these is an article on the subject.
     most_text: int = _ANY
     most_prose: int = _ANY  # It does not apply to an error status, which no article has.
@@ -42,7 +42,9 @@ def _lander(vendor: str, code: bytes, largest: int) -> Signal:
 
 
 def _error(name: str, title: str, says: str = "", most_text: int = 900) -> Signal:
-    return Signal("error_page", name, title, says, most_text=most_text)
+    # A short page that needs its words to be recognised has a common title, such as "Welcome".
+    largest = 16_000 if says and most_text < 1000 else _ANY
+    return Signal("error_page", name, title, says, largest=largest, most_text=most_text)
 
 
 SIGNALS = (
@@ -110,7 +112,7 @@ SIGNALS = (
     _error("nginx's default page", r"welcome to (?:nginx|openresty|tengine)(?: on [\w ]+)?"),
     _error("Apache's default page", r"apache2 \w+ default page(?:: it works)?"),
     _error("Apache's default page", r"apache2 \w+ default page.*", "default welcome page", 5000),
-    _error("Apache's default page", r"(?:it works(?:! apache httpd)?)?", r"\Ait works!\Z"),
+    _error("Apache's default page", ".*", r"\Ait works!\Z"),
     _error(
         "a web server's test page",
         r"(?:apache )?http server test page(?: powered by.*)?"
@@ -124,7 +126,7 @@ SIGNALS = (
     _error("Tomcat's default page", r"apache tomcat(?:/[\d.]+)?", "setup tomcat succ", 3000),
     _error("Tomcat's default page", r"apache tomcat/[\d.]+", "successfully installed", 3000),
     _error("Django's default page", "the install worked successfully! congratulations"),
-    _error("Rails's default page", "ruby on rails", "you.re on rails"),
+    _error("Rails's default page", "ruby on rails", "you.re on rails", 1000),
     _error("Azure's default page", "microsoft azure app service - welcome", most_text=2000),
     _error("cPanel's default page", "default web ?site page", most_text=2000),
     _error("Plesk's default page", "(?:domain|web server.s) default page", most_text=3000),
@@ -142,7 +144,7 @@ SIGNALS = (
     _error("a Werkzeug traceback", r".* // werkzeug debugger", "traceback", _ANY),
     _error("a Rails error", "action controller: exception caught", most_text=_ANY),
     _error("a Tomcat error", r"http status [45]\d\d [-–] .*", "apache tomcat/", _ANY),
-    _error("an ASP.NET error", ".+", r"\Aserver error in '[^']*' application\.\n", _ANY),
+    _error("an ASP.NET error", ".*", r"\Aserver error in '[^']*' application\.\n", _ANY),
     _error("a Spring error", "", r"\Awhitelabel error page\nthis application has no", _ANY),
 )
 
