@@ -20,7 +20,7 @@ from tests.support.forked import run_forked
         ({"jobdir": "x"}, "JOBDIR is a setting"),
         ({"follow": "all"}, "follow must be one of none, path, site, domain"),
         ({"exclude": "("}, "exclude must be a regular expression"),
-        ({"fields": "ip,colour"}, "fields must be some of verdict, ip"),
+        ({"fields": "ip,colour"}, "fields must be some of verdict, replacement, ip"),
         ({"shard": "2/2"}, "shard must be i/n"),
         ({"url": "http://127.0.0.1/"}, "not file and url"),
         ({"RATE_LIMT": 5}, "Did you mean RATE_LIMIT"),
