@@ -1,14 +1,15 @@
 import argparse
+import inspect
 import os
 import platform
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import checks, domains, features, memory, saving, speed
+from benchmarks import checks, domains, features, memory, saving, sites, speed, trouble
 
 CASES = {
-    "domains": domains.dead_domains,
-    "resolver": domains.failing_resolver,
+    "census": domains.census,
+    "trouble": trouble.right_verdicts,
     "small": speed.small_pages,
     "large": speed.large_pages,
     "https": speed.https_hosts,
@@ -27,7 +28,7 @@ CASES = {
     "features": memory.features,
     "retries": memory.retries,
     "links": memory.links,
-    "names": domains.many_domains,
+    "stop": memory.stop,
 }
 
 
@@ -36,6 +37,18 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"some of {', '.join(CASES)}")
     parser.add_argument("--lines", type=int, default=500_000, help="size of the memory cases")
     parser.add_argument("--seconds", type=int, default=20, help="deadline of the memory cases")
+    parser.add_argument("--domains", type=int, default=6000, help="size of the census")
+    parser.add_argument(
+        "--processes", type=int, nargs="+", default=[1], help="each PROCESSES for the census"
+    )
+    parser.add_argument("--rounds", type=int, default=10, help="mixes of trouble")
+    parser.add_argument(
+        "--tools",
+        nargs="+",
+        choices=list(sites.TOOLS),
+        default=list(sites.TOOLS),
+        help="who takes part in the census and in trouble",
+    )
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}")
@@ -45,7 +58,8 @@ def main() -> None:
     for name in options.cases or CASES:
         case = CASES[name]
         print(f"\n{name}: {case.__doc__}\n", flush=True)
-        sizes = (options.lines, options.seconds) if case.__module__ == memory.__name__ else ()
+        _, *wanted = inspect.signature(case).parameters  # after the folder, options by name
+        sizes = [getattr(options, option) for option in wanted]
         with TemporaryDirectory() as folder:
             for number, row in enumerate(case(Path(folder), *sizes)):
                 if number == 0:

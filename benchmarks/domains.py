@@ -1,151 +1,146 @@
-"""A list of domains as the web has them: names, TLS, latency, and many that are dead."""
+"""A list of domains as the web has them: names, TLS, latency, and many that are dead.
 
-import json
+The shares follow Crawlora's Dead Web Index (9,992,781 domains, June 2026, CC BY 4.0). The
+latencies, the pages, the redirects to www and the split of its timeouts are assumptions.
+"""
+
+import gzip
 import os
-import re
-import resource
 import socket
 import ssl
-import sys
 import time
 from pathlib import Path
 from random import Random
 
-import dns.rcode
 import trustme
 
-from benchmarks.contenders import OURS, contenders, flags, ours, take_rows, take_successes
-from benchmarks.measuring import Table, measure, require, write_list
-from benchmarks.names import Resolver, isolated
-from tests.support.web import Seen, Web, after, never, page
+from benchmarks.contenders import OURS
+from benchmarks.measuring import Table, write_list
+from benchmarks.nginx import page_of
+from benchmarks.sites import (
+    REFUSING_ADDRESS,
+    DnsError,
+    Resolver,
+    check_sites,
+    installed,
+    isolated,
+    site_number,
+    unlogged_web,
+)
+from tests.support.web import Seen, Web, after, never, page, redirect
 
-_SHARES = {"live": 71, "no name": 15, "drops connections": 8, "refuses": 5, "never answers": 1}
-_LOOK_UP, _ROBOTS, _PAGE = 0.03, 0.3, 0.5
-_AT_ONCE = 128
-_SHORT_AND_LONG = ((50_000, 120), (200_000, 400))  # lines, and seconds until the deadline
-_OPTIONS = {
-    OURS: [],
-    "plain Scrapy": flags(ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=30),
-    "lychee": [],
+_PERCENT = {
+    "live": 43.6,
+    "live at www": 29.1,
+    "no name": 10.3,
+    "403": 4.4,
+    "drops connections": 4.0,
+    "404": 3.7,
+    "wrong certificate": 1.9,
+    "500": 1.3,
+    "parked": 0.8,
+    "never answers": 0.4,
+    "refuses": 0.2,
+    "redirect loop": 0.1,
 }
+_LIVE = ("live", "live at www")
+_AT_ONCE = 1000
+_SERVERS, _DROPPING_SERVERS = 2000, 200
+_ROBOTS = page("User-agent: *\nDisallow: /private/\n", headers={"Content-Type": "text/plain"})
 
 
-def dead_domains(folder: Path) -> Table:
-    """3,000 domains, of which 29% are dead in four ways; 128 requests at once."""
-    return isolated(__name__, "dead", folder)
+def census(folder: Path, domains: int, processes: list[int], tools: list[str]) -> Table:
+    """Domains in the shares of a published census, over HTTPS, with 1,000 requests at once."""
+    return isolated(_compare, folder, domains, processes, tools)
 
 
-def failing_resolver(folder: Path) -> Table:
-    """1,500 live domains, and a resolver that fails for six seconds."""
-    return isolated(__name__, "resolver", folder)
-
-
-def many_domains(folder: Path) -> Table:
-    """Peak memory of a short list of such domains and a long one, each up to a deadline."""
-    return isolated(__name__, "memory", folder)
+def _compare(folder: Path, count: int, processes: list[int], tools: list[str]) -> Table:
+    resolver, domains = Resolver(), _Domains(count, _trusted_tls(folder))
+    resolver.answer = domains.look_up
+    urls = write_list(folder, map(domains.url, range(count)))
+    live = sum(kind in _LIVE for kind in domains.kinds)
+    for tool in installed(tools):
+        for number in processes if tool == OURS else [1]:
+            domains.served_at.clear()
+            started, cpu_before = time.monotonic(), time.process_time()
+            verdicts, usage = check_sites(tool, urls, count, _AT_ONCE, PROCESSES=number)
+            servers_cpu = time.process_time() - cpu_before
+            pairs = zip(domains.kinds, verdicts, strict=True)
+            passed = [kind in _LIVE for kind, verdict in pairs if verdict == "alive"]
+            last_served = max(domains.served_at.values(), default=started)
+            yield {
+                "Tool": f"{tool}, PROCESSES={number}" if number > 1 else tool,
+                "CPU for a domain": f"{1000 * usage.cpu / count:.2f} ms",
+                "Live sites done in": f"{last_served - started:.0f} s",
+                "Whole run": f"{usage.seconds:.0f} s",
+                "Live sites failed": f"{live - sum(passed):,} of {live:,}",
+                "Others passed": f"{len(passed) - sum(passed):,} of {count - live:,}",
+                "Peak memory": f"{usage.tree_megabytes:.0f} MB",
+                "Peak disk": f"{usage.disk_megabytes:.0f} MB",
+                "Servers' CPU for a domain": f"{1000 * servers_cpu / count:.2f} ms",
+            }
 
 
 def _trusted_tls(folder: Path) -> ssl.SSLContext:
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("*.bench.internal").configure_cert(tls)
+    authority.issue_cert("*.web.internal").configure_cert(tls)
     authority.cert_pem.write_to_path(folder / "authority.pem")
     os.environ["SSL_CERT_FILE"] = str(folder / "authority.pem")
     return tls
 
 
-def _grow(folder: Path, kinds: list[str]) -> Table:
-    resolver, domains = Resolver(_LOOK_UP), _Domains(kinds, _trusted_tls(folder), outage=0)
-    resolver.answer = domains.look_up
-    for size, deadline in _SHORT_AND_LONG:
-        urls = write_list(folder, domains.urls(size))
-        usage = measure(ours(file=urls, CLOSESPIDER_TIMEOUT=deadline), folder)
-        rows = take_rows(folder)
-        require(len(rows) == size, f"{len(rows)} rows instead of {size}")
-        yield {
-            "Rows": f"{size:,}",
-            "Settled": f"{sum(row['outcome'] != 'unfinished' for row in rows):,}",
-            "Time": f"{usage.seconds:.0f} s",
-            "Peak memory": f"{usage.megabytes:.0f} MB",
-        }
-
-
-def _race(folder: Path, kinds: list[str], outage: float) -> Table:
-    resolver, tools, tls = Resolver(_LOOK_UP), contenders(), _trusted_tls(folder)
-    for name in [name for name in _OPTIONS if name in tools]:
-        domains = _Domains(kinds, tls, outage)
-        resolver.answer = domains.look_up
-        command = tools[name](write_list(folder, domains.urls(len(kinds))), _AT_ONCE, 4)
-        usage = measure([*command, *_OPTIONS[name]], folder, verdicts=(0, 2, 3, 4))
-        domains.web.close()
-        live = kinds.count("live")
-        pages = [seen for seen in domains.web.pages if kinds[seen.host] == "live"]
-        seconds = max(seen.ended for seen in pages) - domains.began
-        robots = _ROBOTS if len(domains.web.log) > len(domains.web.pages) else 0
-        bound = len(pages) * (_LOOK_UP + robots + _PAGE) / _AT_ONCE
-        yield {
-            "Tool": name,
-            "Live sites wrongly failed": f"{live - take_successes(folder):,} of {live:,}",
-            "Live sites done in": f"{seconds:.0f} s",
-            "Over the bound": f"{seconds / bound:.1f} ×",
-            "Whole run": f"{usage.seconds:.0f} s",
-            "Peak memory": f"{usage.megabytes:.0f} MB",
-        }
+def _home_page(chance: Random) -> bytes:
+    """Returns a response of about 100 KB of HTML, which gzip brings down to about 25 KB."""
+    data = ",".join(str(chance.randrange(100_000)) for _ in range(9000))
+    html = page_of(50_000).replace("</body>", f"<script>var data=[{data}]</script></body>")
+    return page(gzip.compress(html.encode()), headers={"Content-Encoding": "gzip"})
 
 
 class _Domains:
-    """Domain n is sn.bench.internal. The resolver fails from its first second on, for `outage`.
+    """Serves the domains. `served_at` has the time at which each live one first sent its page."""
 
-    Beyond the last of `kinds`, new names lead to the same servers again.
-    """
+    def __init__(self, count: int, tls: ssl.SSLContext) -> None:
+        chance = Random(1)
+        self.kinds = chance.choices(list(_PERCENT), list(_PERCENT.values()), k=count)
+        self.served_at: dict[int, float] = {}
+        self._latencies = [min(chance.lognormvariate(-1.5, 0.8), 8) for _ in range(count)]
+        self._home = _home_page(chance)
+        self._port = unlogged_web(self._answer, _SERVERS, tls).port
+        # A listener whose queue is full drops every further attempt to connect.
+        self._full_listeners = [
+            (socket.create_server(place, backlog=0), socket.create_connection(place))
+            for place in ((f"127.2.0.{1 + n}", self._port) for n in range(_DROPPING_SERVERS))
+        ]
 
-    def __init__(self, kinds: list[str], tls: ssl.SSLContext, outage: float) -> None:
-        self._kinds, self._outage, self.began = kinds, outage, 0.0
-        self.web = Web(self._answer, len(kinds), self._answer, tls)
-        self._held = []
-        for number, kind in enumerate(kinds):
-            if kind == "drops connections":  # as its queue is full
-                place = self._address(number), self.web.port
-                self._held += (
-                    socket.create_server(place, backlog=0),
-                    socket.create_connection(place),
-                )
+    def url(self, number: int) -> str:
+        zone = "uncertified" if self.kinds[number] == "wrong certificate" else "web"
+        return f"https://site{number}.{zone}.internal:{self._port}/"
 
-    def urls(self, count: int) -> list[str]:
-        return [f"https://s{n}.bench.internal:{self.web.port}/" for n in range(count)]
+    def look_up(self, name: str) -> str | DnsError:
+        number = site_number(name)
+        if number is None or self.kinds[number] == "no name":
+            return DnsError.NXDOMAIN
+        if self.kinds[number] == "drops connections":
+            return f"127.2.0.{1 + number % _DROPPING_SERVERS}"
+        is_refusing = self.kinds[number] == "refuses"
+        return REFUSING_ADDRESS if is_refusing else Web.address(number % _SERVERS)
 
-    def look_up(self, name: str) -> str | int:
-        self.began = self.began or time.monotonic()
-        if 1 < time.monotonic() - self.began < 1 + self._outage:
-            return dns.rcode.SERVFAIL
-        listed = re.match(r"s(\d+)\.", name)
-        if not listed:  # such as the names that crawlerproj makes up to test a resolver
-            return dns.rcode.NXDOMAIN
-        number = int(listed[1]) % len(self._kinds)
-        return dns.rcode.NXDOMAIN if self._kinds[number] == "no name" else self._address(number)
-
-    def _address(self, number: int) -> str:
-        is_served = self._kinds[number] in ("live", "never answers")
-        return Web.address(number).replace("127.1.", "127.1." if is_served else "127.2.")
-
-    def _answer(self, seen: Seen) -> object:
-        if self._kinds[seen.host] != "live":
-            return never()
-        return after(_ROBOTS, page(status=404)) if seen.path == "/robots.txt" else after(_PAGE)
-
-
-def _main(case: str, folder: str) -> None:
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 20_000), most))
-    mixed = Random(1).choices(list(_SHARES), list(_SHARES.values()), k=3000)
-    if case == "dead":
-        rows = _race(Path(folder), mixed, outage=0)
-    elif case == "resolver":
-        rows = _race(Path(folder), ["live"] * 1500, outage=6)
-    else:
-        rows = _grow(Path(folder), mixed)
-    for row in rows:
-        print(json.dumps(row), flush=True)
-
-
-if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    async def _answer(self, seen: Seen) -> bytes:
+        host = seen.headers["host"]
+        number = site_number(host)
+        kind = self.kinds[number]
+        await (never() if kind == "never answers" else after(self._latencies[number]))
+        # One wildcard certificate covers "www-site1", and would not cover "www.site1".
+        if kind == "live at www" and not host.startswith("www-"):
+            return redirect(f"https://www-{host}{seen.path}", 301)
+        if kind.isdigit():
+            return page(status=int(kind))
+        if seen.path == "/robots.txt":
+            return _ROBOTS
+        if kind == "redirect loop":
+            return redirect("/")
+        if kind == "parked":
+            return page(f"<title>{host}</title><h1>This domain is for sale</h1><p>Make an offer.")
+        if kind in _LIVE:
+            self.served_at.setdefault(number, time.monotonic())
+        return self._home

@@ -17,4 +17,5 @@ class ListSpider(Spider):
                 yield Request(url.strip(), dont_filter=True)
 
     def parse(self, response: Response) -> dict[str, object]:
-        return {"url": response.url, "status": response.status}
+        listed = response.meta.get("redirect_urls", [response.url])[0]
+        return {"url": listed, "status": response.status}
