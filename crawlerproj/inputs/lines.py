@@ -1,7 +1,8 @@
 """Reads text a line at a time, and holds no line beyond a limit."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO
 
 from crawlerproj.inputs.cells import Name, Url, is_title_of_paths, name_kind, url_kind
@@ -9,6 +10,9 @@ from crawlerproj.inputs.listing import CHUNK, FENCE, Entry
 from crawlerproj.model.urls import MAX_LINE, trim
 
 _DOWNLOAD_OPTION = re.compile(r"[ \t]+[a-z][a-z0-9-]*=")
+# Most lines are one word that needs no trimming, and take a short cut that halves their cost.
+_PLAIN_LINE = re.compile(r"([0-9A-Za-z][!-~]*+)\r?\n")
+_new_entry: Callable[[tuple[object, ...]], Entry] = partial(tuple.__new__, Entry)
 
 
 def read_lines(text: IO[str], limit: int) -> Iterator[str]:
@@ -29,6 +33,9 @@ def text_entries(
     """
     is_first = True
     for number, line in enumerate(read_lines(text, MAX_LINE), 1):
+        if not (is_first or has_mirrors) and (plain := _PLAIN_LINE.fullmatch(line)):
+            yield _new_entry((number, plain[1], None, None))
+            continue
         entry = line if len(line) > MAX_LINE + 2 and line.strip() else trim(line).rstrip("\x1a")
         if not entry or entry[0] == "#" or (entry.startswith(FENCE) and "." not in entry):
             continue

@@ -5,11 +5,12 @@ from hashlib import pbkdf2_hmac
 
 from crawlerproj.model.urls import Address
 
-_NO_URL = "!"
+GUESSED = " guessed"  # The line had no scheme, so http is tried if nothing speaks TLS.
+NO_URL = "!"  # begins the key of a line that is no URL
 
 
 def key_of(address: Address, salt: str) -> str:
-    key = f"{address.url} guessed" if address.scheme_inferred else address.url
+    key = address.url + GUESSED if address.scheme_inferred else address.url
     return f"{key} auth:{_account(address.auth, salt)}" if address.auth else key
 
 
@@ -21,12 +22,12 @@ def _account(auth: str, salt: str) -> str:
 
 def key_of_text(text: str) -> str:
     """For a line that is no URL. It too has a result, and so a history."""
-    return _NO_URL + text
+    return NO_URL + text
 
 
 def url_in(key: str) -> str:
-    return key[1:] if key.startswith(_NO_URL) else key.partition(" ")[0]
+    return key[1:] if key.startswith(NO_URL) else key.partition(" ")[0]
 
 
 def is_url(key: str) -> bool:
-    return not key.startswith(_NO_URL)
+    return not key.startswith(NO_URL)

@@ -1,10 +1,15 @@
-"""The lines of this session, and the fetches that they share."""
+"""The lines of this session, and the fetches that they share.
+
+A new URL that is read after a stop will not be requested, so it gets no fetch, which saves a write
+to a random place in the index of keys. Its line has a negative number in place of a fetch: minus
+the `run_start` of the first run that left it so.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from crawlerproj.ledger.keys import url_in
-from crawlerproj.ledger.sqlite import select_in
+from crawlerproj.ledger.keys import NO_URL, is_url, url_in
+from crawlerproj.ledger.sqlite import insert_many, select_in
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.verdicts.changes import PreviousResult
 
@@ -20,6 +25,23 @@ _RUNS_PASSED_OVER = f"""CASE json_extract(item, '$.error')
     )
     ELSE 0
 END"""
+
+_NEW_FETCH = "iif(max(fetch, excluded.fetch) < 0 AND url = excluded.url, fetch, excluded.fetch)"
+_OR_OVERWRITE = f"""ON CONFLICT DO UPDATE SET
+    (fetch, line, url, cells) = ({_NEW_FETCH}, excluded.line, excluded.url, excluded.cells)
+    WHERE (fetch, line, url, cells)
+    IS NOT ({_NEW_FETCH}, excluded.line, excluded.url, excluded.cells)
+"""
+# A + keeps SQLite from choosing the index of fetches over the range of lines.
+_FETCHES_IN_BATCH = "SELECT fetch FROM lines WHERE id BETWEEN :first AND :last AND +fetch > 0"
+_WANTED_AFTER_STOP = f"""
+SELECT min(lines.id) - :first, fetches.id, iif(state, results.session, 0) AS settled_in, 0
+FROM lines CROSS JOIN fetches ON fetches.id = lines.fetch LEFT JOIN results USING (fetch)
+WHERE lines.id BETWEEN :first AND :last AND +lines.fetch > 0 AND fetches.session != :session
+AND (settled_in >= :stands_from OR key GLOB '{NO_URL}*') GROUP BY +fetches.id
+"""
+
+UnrequestedLine = tuple[str, int | None, str, str | None]  # the first four fields of a `Line`
 
 
 class Line(NamedTuple):
@@ -75,16 +97,35 @@ class Lines:
                 continue
             self.count += 1
             rows.append((self.count, fetch, number, text, cells))
-        self._db.executemany("INSERT INTO fetches VALUES (?, ?, ?, ?, ?)", new)
+        insert_many(self._db, "INSERT INTO fetches VALUES {}", new)
         self._db.executemany(
             "UPDATE fetches SET session = ?, depth = ?, found_on = ? WHERE id = ?", renewed
         )
-        self._db.executemany(
-            "INSERT INTO lines VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
-            " fetch = excluded.fetch, line = excluded.line, url = excluded.url,"
-            " cells = excluded.cells WHERE (fetch, line, url, cells)"
-            " IS NOT (excluded.fetch, excluded.line, excluded.url, excluded.cells)",
-            rows,
+        insert_many(self._db, f"INSERT INTO lines VALUES {{}} {_OR_OVERWRITE}", rows)
+        return wanted
+
+    def append_after_stop(self, lines: Sequence[UnrequestedLine], stands_from: int) -> list[Wanted]:
+        """Stores lines of the list that will not be requested, with little work for each.
+
+        Returns only the new fetches that can have a result all the same: those of a line that is
+        no URL, and those with a result from the session `stands_from` or later.
+        """
+        self.fetch_ids([line[0] for line in lines if not is_url(line[0])])
+        first, self.count = self.count + 1, self.count + len(lines)
+        fetch = f"coalesce((SELECT id FROM fetches WHERE key = column2), {-self._run_start:d})"
+        insert_many(
+            self._db,
+            f"INSERT INTO lines SELECT column1, {fetch}, column3, column4, column5"
+            f" FROM (VALUES {{}}) WHERE true {_OR_OVERWRITE}",
+            [(number, *line) for number, line in enumerate(lines, first)],
+        )
+        batch = {"first": first, "last": self.count, "session": self._session}
+        found = self._db.execute(_WANTED_AFTER_STOP, batch | {"stands_from": stands_from})
+        wanted = list(map(Wanted._make, found))
+        self._db.execute(
+            "UPDATE fetches SET session = :session, depth = 0, found_on = NULL"
+            f" WHERE id IN ({_FETCHES_IN_BATCH}) AND session != :session",
+            batch,
         )
         return wanted
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from crawlerproj.model.url_secrets import UrlSecrets
 
 _CACHE_KIB = 6000
 _MAX_VARIABLES = 900
+_ROWS_IN_A_STATEMENT = 50
 
 
 class Connection(sqlite3.Connection):
@@ -70,6 +72,22 @@ def select_in(db: sqlite3.Connection, query: str, values: Sequence[Any]) -> Iter
         # Padding keeps the number of distinct statements, each prepared and cached, small.
         chunk += chunk[-1:] * (-len(chunk) % 30)
         yield from db.execute(query.format(",".join("?" * len(chunk))), chunk).fetchall()
+
+
+def insert_many(db: sqlite3.Connection, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+    """Runs a statement that holds `VALUES {}` for all rows, in half the time of `executemany`."""
+    if not rows:
+        return
+    one = f"({','.join('?' * len(rows[0]))})"
+    in_bulk = len(rows) - len(rows) % _ROWS_IN_A_STATEMENT
+    groups = (
+        rows[at : at + _ROWS_IN_A_STATEMENT] for at in range(0, in_bulk, _ROWS_IN_A_STATEMENT)
+    )
+    db.executemany(
+        statement.format(",".join([one] * _ROWS_IN_A_STATEMENT)),
+        (list(chain.from_iterable(group)) for group in groups),
+    )
+    db.executemany(statement.format(one), rows[in_bulk:])
 
 
 def take_first(db: sqlite3.Connection, table: str, count: int) -> list[tuple[Any, ...]]:

@@ -1,11 +1,16 @@
 """The exporter of each feed format.
 
 Our rows are plain dicts with every column, so these skip the work that Scrapy's exporters do to
-handle any kind of item.
+handle any kind of item. Those with `export_rows` take many rows and encode them a column at a
+time: most columns have few distinct values or need no escaping, which one pass in C can tell.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, repeat
+from json.encoder import JSONEncoder, encode_basestring, encode_basestring_ascii
+from operator import itemgetter
+from types import NoneType
 from typing import IO, Any
 
 from scrapy.exporters import (
@@ -21,9 +26,41 @@ from crawlerproj.outputs.escaping import FORMULA_STARTS, as_cell, defuse
 from crawlerproj.outputs.tables import Column, TableExporter, flatten
 
 _NOT_XML = re.compile("[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\\ufffe\\uffff]")
+_first_character = itemgetter(slice(1))
 
 
-class _PlainRows(BaseItemExporter):
+def _columns(rows: Sequence[Row], names: Sequence[str]) -> Iterable[Sequence[Any]]:
+    """Returns the rows' values for each of two or more names. A missing value is None."""
+    try:
+        return zip(*map(itemgetter(*names), rows), strict=True)
+    except KeyError:
+        return [[row.get(name) for row in rows] for name in names]
+
+
+def _encode_column(
+    values: Sequence[Any],
+    encode: Callable[[Any], str],
+    encode_texts: Callable[[Sequence[str]], Iterable[str]],
+) -> Iterable[str]:
+    """Returns `encode` of each value. `encode_texts` must do the same for a column of strings."""
+    first = values[0]
+    if (first is None or type(first) is str or first == []) and values.count(first) == len(values):
+        return repeat(encode(first), len(values))
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return encode_texts(values)
+    # A dict takes 1, 1.0 and True for one key, so only one of those types may be present.
+    if kinds <= {NoneType, str, int} or kinds <= {NoneType, str, bool}:
+        distinct = set(values)
+        texts = map(str if kinds == {int} else encode, distinct)
+        return map(dict(zip(distinct, texts, strict=True)).__getitem__, values)
+    null, empty = encode(None), encode([])
+    return [null if one is None else empty if one == [] else encode(one) for one in values]
+
+
+class _JsonRows(BaseItemExporter):
+    encoder: JSONEncoder
+
     def get_serialized_fields(
         self, item: Any, default_value: Any = None, include_empty: bool | None = None
     ) -> Iterable[tuple[str, Any]]:
@@ -33,11 +70,41 @@ class _PlainRows(BaseItemExporter):
         titles = fields.values() if isinstance(fields, Mapping) else fields
         return zip(titles, map(item.get, fields), strict=True)
 
+    @property
+    def can_export_rows(self) -> bool:
+        """True if the output is UTF-8, and no option changes the layout of an object."""
+        options = {name for name, value in self._kwargs.items() if value is not None}
+        return options <= {"ensure_ascii"} and self.encoding in (None, "utf-8")
 
-class JsonExporter(_PlainRows, JsonItemExporter): ...
+    def _objects(self, rows: Sequence[Row]) -> Iterator[str]:
+        """Yields the JSON of each row."""
+        encode, fields = self.encoder.encode, self.fields_to_export
+        quote = encode_basestring_ascii if self.encoder.ensure_ascii else encode_basestring
+        if fields is not None:
+            rows = [dict(self.get_serialized_fields(row)) for row in rows]
+        for names, group in groupby(rows, key=tuple):
+            if len(names) < 2 or set(map(type, names)) != {str}:
+                yield from map(encode, group)
+                continue
+            members = (f"{quote(name).replace('%', '%%')}: %s" for name in names)
+            columns = [
+                _encode_column(values, encode, lambda texts: map(quote, texts))
+                for values in _columns(list(group), names)
+            ]
+            yield from map(f"{{{', '.join(members)}}}".__mod__, zip(*columns, strict=True))
 
 
-class JsonLinesExporter(_PlainRows, JsonLinesItemExporter): ...
+class JsonExporter(_JsonRows, JsonItemExporter):
+    def export_rows(self, rows: Sequence[Row]) -> None:
+        separator = "," if self.indent is None else ",\n"
+        text = separator.join(self._objects(rows))
+        self.file.write((text if self.first_item else separator + text).encode())
+        self.first_item = False
+
+
+class JsonLinesExporter(_JsonRows, JsonLinesItemExporter):
+    def export_rows(self, rows: Sequence[Row]) -> None:
+        self.file.write("\n".join([*self._objects(rows), ""]).encode())
 
 
 class XmlExporter(XmlItemExporter):
@@ -80,16 +147,52 @@ class CsvExporter(CsvItemExporter):
             self.csv_writer.writerow(map(as_cell, titles))
 
     def export_item(self, item: Row) -> None:
-        cells = list(map(item.get, self._names))
-        for index, value in enumerate(cells):
-            kind = type(value)
-            if kind is str:
-                if value[:1] in FORMULA_STARTS:  # type: ignore[index]
-                    cells[index] = as_cell(value)  # type: ignore[arg-type]
-            elif kind is list or kind is dict:
-                name = self._names[index]
-                cells[index] = as_cell(flatten(name, value, self._separator)) if value else ""
-        self.csv_writer.writerow(cells)
+        self.csv_writer.writerow([self._cell(name, item.get(name)) for name in self._names])
+
+    @property
+    def can_export_rows(self) -> bool:
+        """True for the default dialect. With one column, `csv.writer` also quotes an empty cell."""
+        is_default = self._kwargs.keys() <= {"delimiter"}
+        return is_default and self.csv_writer.dialect.delimiter in ",;|\t" and len(self._names) > 1
+
+    def export_rows(self, rows: Sequence[Row]) -> None:
+        delimiter = self.csv_writer.dialect.delimiter
+        columns = map(self._encode_column, self._names, _columns(rows, self._names))
+        self.stream.write("\r\n".join([*map(delimiter.join, zip(*columns, strict=True)), ""]))
+
+    def _cell(self, name: str, value: Any) -> Any:
+        """Returns the value as `csv.writer` should get it."""
+        kind = type(value)
+        if kind is list or kind is dict:
+            return as_cell(flatten(name, value, self._separator)) if value else ""
+        return as_cell(value) if kind is str else value
+
+    def _encode_column(self, name: str, values: Sequence[Any]) -> Iterable[str]:
+        """Returns the text that `csv.writer` would write for each cell, in its default dialect."""
+        delimiter = self.csv_writer.dialect.delimiter
+
+        def needs_quotes(text: str) -> bool:
+            return delimiter in text or '"' in text or "\n" in text or "\r" in text
+
+        def encode(value: Any) -> str:
+            text = "" if value is None else str(self._cell(name, value))
+            return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text
+
+        def encode_texts(texts: Sequence[str]) -> Iterable[str]:
+            has_formulas = not FORMULA_STARTS.isdisjoint(map(_first_character, texts))
+            return map(encode, texts) if has_formulas or needs_quotes("".join(texts)) else texts
+
+        return _encode_column(values, encode, encode_texts)
+
+
+def export_rows(exporter: Any, rows: Sequence[Row]) -> None:
+    """Writes the rows. A user's subclass of ours gets each through its own `export_item`."""
+    is_ours = type(exporter) in (CsvExporter, JsonExporter, JsonLinesExporter)
+    if is_ours and len(rows) > 1 and exporter.can_export_rows:
+        exporter.export_rows(rows)
+    else:
+        for row in rows:
+            exporter.export_item(row)
 
 
 class LineExporter(BaseItemExporter):

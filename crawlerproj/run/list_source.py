@@ -11,6 +11,7 @@ from crawlerproj.model.exits import UsageError
 from crawlerproj.run.seeder import Seeder
 
 _MOST_CHARACTERS = 4 << 20  # in the entries that wait in memory
+_BATCH_AFTER_A_STOP = 4500  # No request is kept waiting by a large batch any more.
 
 
 class ListSource:
@@ -48,7 +49,7 @@ class ListSource:
         return bool(entries)
 
     def stop(self) -> None:
-        pass
+        self._batch_size = _BATCH_AFTER_A_STOP
 
     def close(self) -> None:
         self._is_abandoned = True
@@ -67,12 +68,12 @@ class ListSource:
         self._has_ended = True
 
     def _pass_on(self, entries: Iterator[Entry]) -> bool:
-        has_any, size = False, 0
+        has_any, size, waiting = False, 0, self._entries
         for entry in entries:
             has_any = True
-            self._entries.append(entry)
+            waiting.append(entry)
             size += len(entry.text) + (sum(map(len, entry.cells)) if entry.cells else 0)
-            if len(self._entries) >= self._batch_size or size > _MOST_CHARACTERS:
+            if len(waiting) >= self._batch_size or size > _MOST_CHARACTERS:
                 self._room.clear()
                 if self._entries and not self._is_abandoned:
                     self._room.wait()
