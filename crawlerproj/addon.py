@@ -72,10 +72,13 @@ class Addon:
 
 
 def _follow_stock_retry(settings: BaseSettings) -> None:
-    """Moves or disables our retry middleware if the project does that to Scrapy's."""
+    """Moves our retry middleware, or turns retries off, if the project does that to Scrapy's."""
     own = settings.getdict("DOWNLOADER_MIDDLEWARES")
     if _STOCK_RETRY in own:
-        settings["DOWNLOADER_MIDDLEWARES_BASE"].set(_RETRY, own[_STOCK_RETRY], "addon")
+        if own[_STOCK_RETRY] is None:  # ours stays, since it also resends for a server's quirks
+            settings.set("RETRY_ENABLED", False, _ABOVE_ALL)
+        else:
+            settings["DOWNLOADER_MIDDLEWARES_BASE"].set(_RETRY, own[_STOCK_RETRY], "addon")
         settings.set("DOWNLOADER_MIDDLEWARES", own | {_STOCK_RETRY: None}, _ABOVE_ALL)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol
 
 from scrapy.http import Response
 
+from crawlerproj.model.fetch import META_KEY
 from crawlerproj.verdicts.changes import PreviousResult, first_hop
 from crawlerproj.verdicts.verdict import verdict_of
 
@@ -108,7 +109,7 @@ _TABLE = (
     Column(
         "cert_expires",
         "time",
-        read=lambda page: page.response.meta.get("cert_expires"),
+        read=lambda page: page.response.meta[META_KEY].cert_expires,
         needs=("certificate",),
         after_304="fresh",
     ),

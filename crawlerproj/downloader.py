@@ -1,9 +1,10 @@
-"""Scrapy's downloader interface, on the frontier and libcurl."""
+"""Scrapy's downloader interface: the middlewares, the signals and stats, and aborting at a stop."""
 
 import asyncio
 import logging
 from contextvars import ContextVar
-from typing import Any, Protocol, cast
+from random import Random
+from typing import Any, cast
 
 from scrapy import Request, signals
 from scrapy.core.downloader.handlers import DownloadHandlers
@@ -16,30 +17,19 @@ from scrapy.utils.misc import build_from_crawler
 from scrapy.utils.python import global_object_name
 from twisted.internet.defer import Deferred
 
-from crawlerproj.engine.feedback import FeedbackReader
-from crawlerproj.engine.frontier_service import FrontierService
-from crawlerproj.engine.network_watch import NetworkWatch
-from crawlerproj.engine.offline import MISSED_KEY, OFFLINE_KEY
+from crawlerproj.engine.attempts import Attempts
+from crawlerproj.engine.frontier_service import FetchOwner, FrontierService, PageSteps
 from crawlerproj.engine.ordinary import CONTINUES_KEY, OrdinaryFetch
 from crawlerproj.engine.scrapy_internals import EngineView, keep_suffix_list_offline
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.extensions.closespider import CloseSpider
-from crawlerproj.frontier.feedback import HostFeedback
+from crawlerproj.frontier.attempts import AttemptResult
+from crawlerproj.middlewares.retry import Policy, carry_out, decide
 from crawlerproj.model.exits import CrawlError
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.masking import mask_password
-from crawlerproj.model.outcomes import WRONG_PROXY_LOGIN
-from crawlerproj.pages.reader import PageReader
-from crawlerproj.transport.errors import (
-    FetchError,
-    NotSent,
-    OutOfDescriptors,
-    Stopped,
-    error_for,
-    fault_of,
-)
-from crawlerproj.transport.handler import CurlDownloadHandler
-from crawlerproj.transport.responses import WAITED_KEY
+from crawlerproj.transport.client import Client
+from crawlerproj.transport.errors import FetchError, NotSent, Stopped, error_for
 
 logger = logging.getLogger(__name__)
 
@@ -51,75 +41,100 @@ def downloader_of(crawler: Crawler) -> "Downloader":
     return cast(Downloader, crawler.engine.downloader)
 
 
-class PageRenderer(Protocol):
-    async def render(self, request: Request, response: Response, spent: float) -> Response: ...
-
-    def is_full(self) -> bool:
-        """While this is true, no more pages are fetched."""
-
-
 class Downloader:
-    """Sends each request through the downloader middlewares, and tells the frontier how it went.
+    """Passes each request through the downloader middlewares to `Attempts`.
 
-    It has no queues. A request from the scheduler has had its turn, and starts at once; one from
-    `engine.download_async` first waits for a turn. A stop aborts the former at once, and the
-    latter once the callbacks and pipelines have had their time. Both end with `Stopped`.
+    It has no queues. A request from the scheduler has its permit, and starts at once; one from
+    `engine.download_async` first waits for one. A stop aborts the former at once, and the latter
+    once the callbacks and pipelines have had their time. Both end with `Stopped`.
     """
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, settings = crawler, crawler.settings
         self._frontier, self._shutdown = FrontierService.of(crawler), Shutdown.of(crawler)
+        self._owner = crawler.spider if isinstance(crawler.spider, FetchOwner) else None
         self._engine = EngineView(crawler, self._is_reader_full)
-        self.curl = CurlDownloadHandler(crawler, self._frontier, self._engine)
-        self.handlers = DownloadHandlers(crawler)
+        self.client, self.handlers = Client(crawler, self._engine), DownloadHandlers(crawler)
+        self._attempts = Attempts(crawler, self.client, self.handlers, self.send_own)
         self.middleware = build_from_crawler(DownloaderMiddlewareManager, crawler)
         keep_suffix_list_offline()
-        custom = settings.getdict("DOWNLOAD_HANDLERS")
-        self._curl_schemes = tuple(f"{s}:" for s in ("http", "https") if s not in custom)
-        self._retried = set(settings["RETRY_HTTP_CODES"])
-        self._feedback = FeedbackReader(crawler)
-        self.network = NetworkWatch(crawler, self.curl.router)
-        self._count = crawler.stats.inc_value
+        self._retried, self._is_dry = set(settings["RETRY_HTTP_CODES"]), settings["DRY_RUN"]
+        self._count, self._random = crawler.stats.inc_value, Random()
         self._tasks: dict[Fetch, asyncio.Task[Response | Request]] = {}
         self._aborting: set[Fetch] = set()
         self.active: set[Request] = set()
         self.aborted: list[Fetch] = []  # those from the scheduler, for JOBDIR to keep
         self.slots: dict[str, Any] = {}  # Scrapy's tools expect the name
-        self.renderer: PageRenderer | None = None
-        self.reader: PageReader | None = None
-        self.is_fed_by_frontier = False  # as it is unless a project has its own scheduler
-        self._is_dry = settings["DRY_RUN"]
+        self._has_other_scheduler = not str(settings["SCHEDULER"]).startswith("crawlerproj.")
         self._shutdown.on_stop.append(self._abort_scheduled)
         self._shutdown.on_cut_off.append(self.abort)
-        crawler.signals.connect(self.curl.close, signals.engine_stopped)
+        crawler.signals.connect(self.client.close, signals.engine_stopped)
 
     def needs_backout(self) -> bool:
-        if not self.is_fed_by_frontier:
+        """Returns True while the engine should ask the scheduler for no request."""
+        if self._has_other_scheduler:
             return len(self.active) >= self._frontier.frontier.limits.concurrency
-        if self._is_reader_full() or self._holds_the_last_pages():
-            return True
-        return self.renderer is not None and self.renderer.is_full()
-
-    def _holds_the_last_pages(self) -> bool:
-        """Whether a count limit will be reached by the pages that are being parsed."""
-        if self.reader is None or not (pages := self.reader.pages):
-            return False
-        left = map(CloseSpider.of(self._crawler).left, ("pagecount", "itemcount"))
-        return any(count is not None and pages >= count for count in left)
-
-    def _is_reader_full(self) -> bool:
-        return self.reader is not None and self.reader.is_full()
+        steps = self._steps
+        return steps is not None and (steps.is_full() or self._holds_the_last_pages(steps))
 
     def get_slot_key(self, request: Request) -> str:
-        """Scrapy's own scheduler sorts its queues by this."""
+        """Returns the name by which Scrapy's own scheduler sorts its queues."""
         return str(request.meta.get("download_slot") or urlparse_cached(request).hostname or "")
 
     def close(self) -> None:
         pass
 
+    def fetch(self, request: Request) -> Deferred[Response | Request]:
+        """Returns the response, or a request that the engine then hands to the scheduler."""
+        if not self._is_from_scheduler(request):
+            self._admit_direct(request)
+        return Deferred.fromFuture(self.start(request))
+
+    def start(self, request: Request) -> asyncio.Task[Response | Request]:
+        fetch: Fetch = request.meta[META_KEY]
+        self.active.add(request)
+        task = self._tasks[fetch] = asyncio.create_task(self._run_middlewares(request, fetch))
+        return task
+
+    async def send_own(self, request: Request) -> Response:
+        """Returns the response to a page's subrequest, or to a request for a certificate.
+
+        Such a request passes no middleware and has no retries, but it keeps the limits.
+        """
+        fetch: Fetch = request.meta[META_KEY]
+        backoff = self._frontier.frontier.limits.backoff
+        while True:
+            try:
+                return (await self._attempts.send(request, is_side_request=True))[0]
+            except FetchError as error:
+                result = AttemptResult(error.status, error.fault, remedy=error.remedy)
+                decision, now = decide(result, fetch, Policy()), self._frontier.now()
+                if not carry_out(decision, result, fetch, backoff, self._random, now):
+                    raise
+
+    def note_if_listed(self, fetch: OrdinaryFetch) -> None:
+        """Counts an ordinary request's origin as listed, unless a page or a redirect led to it."""
+        meta = fetch.request.meta
+        if not (meta.get("depth") or meta.get("redirect_urls")):
+            self.client.headers.note_listed(fetch.host, fetch.origin)
+
     def abort(self) -> None:
         for fetch in self._tasks:
             self._abort(fetch)
+
+    @property
+    def _steps(self) -> PageSteps | None:
+        return self._owner.page_steps if self._owner else None
+
+    def _is_reader_full(self) -> bool:
+        return self._steps is not None and self._steps.is_reader_full()
+
+    def _holds_the_last_pages(self, steps: PageSteps) -> bool:
+        """Returns True if the pages that are being parsed will reach a count limit."""
+        if not (pages := steps.pages_being_read):
+            return False
+        left = map(CloseSpider.of(self._crawler).left, ("pagecount", "itemcount"))
+        return any(count is not None and pages >= count for count in left)
 
     def _abort_scheduled(self) -> None:
         for fetch in self._tasks:
@@ -130,46 +145,27 @@ class Downloader:
         if fetch not in self._aborting:
             self._aborting.add(fetch)
             task = self._tasks[fetch]
-            # Later, so that a task that has yet to begin gets as far as its try block.
+            # The cancellation comes later, so that a new task gets as far as its try block.
             task.get_loop().call_soon(task.cancel)
 
     def _is_stopped(self, fetch: Fetch) -> bool:
         shutdown = self._shutdown
         return shutdown.has_cut_off if fetch.target.is_direct else shutdown.reason is not None
 
-    def fetch(self, request: Request) -> Deferred[Response | Request]:
-        """Gives the response, or a request that the engine then hands to the scheduler."""
-        if not self._has_had_its_turn(request):
-            self._admit_direct(request)
-        return Deferred.fromFuture(self.start(request))
-
-    def start(self, request: Request) -> asyncio.Task[Response | Request]:
-        fetch: Fetch = request.meta[META_KEY]
-        self.active.add(request)
-        task = self._tasks[fetch] = asyncio.create_task(self._run_middlewares(request, fetch))
-        return task
-
-    def note_if_listed(self, fetch: OrdinaryFetch) -> None:
-        """Counts an ordinary request's origin as listed, unless a page or a redirect led to it."""
-        meta = fetch.request.meta
-        if not (meta.get("depth") or meta.get("redirect_urls")):
-            self.curl.headers.note_listed(fetch.host, fetch.origin)
-
-    def _has_had_its_turn(self, request: Request) -> bool:
+    def _is_from_scheduler(self, request: Request) -> bool:
         fetch: Fetch | None = request.meta.get(META_KEY)
         if fetch is None or fetch in self._tasks:  # the latter is a copy of another's meta
             return False
-        needs_none = fetch.skip_reason is not None or OFFLINE_KEY in request.meta
-        return needs_none or self._frontier.is_open(fetch)
+        needs_no_permit = fetch.skip_reason is not None or fetch.cache == "expected"
+        return needs_no_permit or self._frontier.is_open(fetch)
 
     def _admit_direct(self, request: Request) -> None:
-        """For `engine.download_async`, as media pipelines and some middlewares use it."""
+        """Wraps a request from `engine.download_async`, which media pipelines use."""
         earlier = request.meta.pop(CONTINUES_KEY, None)
-        request.meta.pop(OFFLINE_KEY, None)
         fetch = request.meta[META_KEY] = OrdinaryFetch.wrap(request, earlier, is_direct=True)
         self.note_if_listed(fetch)
         if enclosing := _in_middlewares.get():
-            self._frontier.finish(enclosing, None)  # it holds the place that this one waits for
+            self._frontier.finish(enclosing, None)  # it holds the slot that this one waits for
 
     async def _run_middlewares(self, request: Request, fetch: Fetch) -> Response | Request:
         _in_middlewares.set(fetch)
@@ -182,8 +178,8 @@ class Downloader:
             if not self._shutdown.reason:
                 fetch.begin_attempt()
             result = await self.middleware.download_async(self._send, request)  # type: ignore[arg-type]
-            if self.reader and fetch.target.purpose == "page" and isinstance(result, Response):
-                await self.reader.read(fetch, result)  # here, so that a stop aborts it
+            if fetch.target.purpose == "page" and isinstance(result, Response) and self._steps:
+                await self._steps.read(fetch, result)
         except (asyncio.CancelledError, Stopped):
             if not (fetch in self._aborting or self._shutdown.reason):
                 raise
@@ -200,8 +196,9 @@ class Downloader:
             del self._tasks[fetch]
             self._aborting.discard(fetch)
             self.active.discard(request)
-            request.meta.pop(OFFLINE_KEY, None)
-            self._frontier.finish(fetch, None)
+            if fetch.cache == "expected":
+                fetch.cache = "unasked"
+            self._frontier.finish(fetch, None)  # a middleware may have answered it
             if isinstance(fetch, OrdinaryFetch):  # its spider sees only its own meta
                 request.meta.pop(META_KEY, None)
         if isinstance(result, Request):
@@ -210,29 +207,31 @@ class Downloader:
 
     async def _send(self, request: Request) -> Response | Request:
         fetch: Fetch = request.meta[META_KEY]
-        if OFFLINE_KEY in request.meta:  # the cache has not answered after all
-            return request.replace(dont_filter=True, meta=request.meta | {MISSED_KEY: True})
+        if fetch.cache == "expected":  # the cache has not answered after all, so it must queue
+            fetch.cache = "missed"
+            return request.replace(dont_filter=True)
         if not self._frontier.is_open(fetch) and not self._is_stopped(fetch):
-            await self._frontier.turn(fetch)
+            await self._frontier.open(fetch)
         if self._is_stopped(fetch):
             raise Stopped
         _in_middlewares.set(None)
         self._count("downloader/request_count")
         self._count(f"downloader/request_method_count/{request.method}")
         self._signal(signals.request_reached_downloader, request)
-        started = self.network.begin_request()
         try:
-            response = await self._download(request, fetch, started)
+            response = await self._download(request, fetch)
         except asyncio.CancelledError:
             fetch.note_sent()
             raise
-        except CrawlError as error:  # our trouble, so the URL is left for the next run
+        except CrawlError as error:  # the trouble is ours, so the URL is left for the next run
             fetch.note_sent()
             self._shutdown.fail(error)
             await asyncio.sleep(0)  # the stop cancels this task too
             raise Stopped from None
         except Exception as error:
-            await self._note_failure(fetch, error, started)
+            if not isinstance(error, NotSent):
+                self._count("downloader/exception_count")
+                self._count(f"downloader/exception_type_count/{global_object_name(type(error))}")
             raise
         else:
             self._signal(signals.response_downloaded, request, response=response)
@@ -240,54 +239,20 @@ class Downloader:
         finally:
             self._signal(signals.request_left_downloader, request)
 
-    async def _download(self, request: Request, fetch: Fetch, started: float) -> Response:
-        if request.url.startswith(self._curl_schemes):
-            response = await self.curl.download_request(request)
-            self.network.note_answer(fetch.origin)
-            if isinstance(fetch, OrdinaryFetch):
-                fetch.adapt_response(response)
+    async def _download(self, request: Request, fetch: Fetch) -> Response:
+        steps = None if isinstance(fetch, OrdinaryFetch) else self._steps
+        if steps:
+            response, result = await self._attempts.send(request, steps.body_options(request))
         else:
-            response = await self._download_with_other_handler(request, fetch)
-        status, latency = response.status, self._frontier.seconds_open(fetch)
-        latency -= request.meta.pop(WAITED_KEY, 0)  # that was not the host's doing
+            response, result = await self._attempts.send(request)
+        if isinstance(fetch, OrdinaryFetch):
+            fetch.check_size(response)
         self._count("downloader/response_count")
-        self._count(f"downloader/response_status_count/{status}")
+        self._count(f"downloader/response_status_count/{response.status}")
         self._count("downloader/response_bytes", len(response.body))
-        is_timed = not self.network.stood_still(started)
-        feedback = self._feedback.read(fetch, response, latency if is_timed else None)
-        fetch.note_response(status, feedback.is_refusal)
-        if self.renderer and not (feedback.is_refusal or status in self._retried):
-            self._frontier.release(fetch, feedback)  # the page's subrequests need its place
-            return await self.renderer.render(request, response, latency)
-        self._frontier.finish(fetch, feedback)
+        if steps and not (result.is_refusal or result.is_stale or result.status in self._retried):
+            return await steps.render(request, response, result.latency)
         return response
-
-    async def _download_with_other_handler(self, request: Request, fetch: Fetch) -> Response:
-        """The handler makes its own connection, so the host's addresses are judged beforehand."""
-        router = self.curl.router
-        if request.url.startswith(("http:", "https:")) and router.rules.apply(fetch.from_public):
-            await router.judge_if_known(urlparse_cached(request).hostname or "", fetch)
-        if fetch.target.purpose == "robots":  # ours cuts a long file off, where others would fail
-            request.meta.pop("download_maxsize", None)
-        return await self.handlers.download_request_async(request)
-
-    async def _note_failure(self, fetch: Fetch, error: Exception, started: float) -> None:
-        fault = fault_of(error)
-        if isinstance(error, OutOfDescriptors | NotSent):
-            return  # nothing was sent
-        if fault and await self.network.is_our_fault(error, fault, started):
-            fetch.excuse()
-            return
-        status = error.status if isinstance(error, FetchError) else None
-        fetch.note_sent(status)
-        self._count("downloader/exception_count")
-        self._count(f"downloader/exception_type_count/{global_object_name(type(error))}")
-        is_about_host = fault and not fault.detail.startswith(WRONG_PROXY_LOGIN)
-        if is_about_host and self._frontier.is_open(fetch):
-            latency = self._frontier.seconds_open(fetch)
-            addresses = self.curl.router.resolver.known(fetch.host)
-            address = addresses[0] if addresses else None
-            self._frontier.finish(fetch, HostFeedback(status, fault, latency, address=address))
 
     def _signal(self, signal: object, request: Request, **details: Any) -> None:
         if self._engine.has_receivers(signal):

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from itemadapter import ItemAdapter
 
-from crawlerproj.model.fetch import Fetch, Validators
+from crawlerproj.model.fetch import Fetch, Target, Validators
+from crawlerproj.model.networks import IP
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.sightings import NEVER_PROOF, Cause, Sighting
 from crawlerproj.verdicts.replacement import PageFingerprint
 
 Row = dict[str, Any]
@@ -56,6 +58,14 @@ class FetchResult:
     page: PageFingerprint | None = None  # only with JOBDIR
     draft: str | None = None  # the name of its saved body, until that is in its place
     untouched: Row | None = None  # the columns before users' pipelines
+    # What run/proving.py needs, and what it has found.
+    target: Target | None = None
+    sighting: Sighting | None = None
+    began_at: float = 0
+    final_host: str = ""
+    server: IP | None = None
+    unproven: Cause | None = None  # why a failure does not show that the URL is dead
+    is_admitted: bool = False
 
 
 class UrlItem(dict[str, Any]):
@@ -66,7 +76,7 @@ class UrlItem(dict[str, Any]):
 
     @classmethod
     def of(cls, fetch: Fetch, fault: Fault | None) -> "UrlItem":
-        """All that the fetch itself can tell; a response adds the rest."""
+        """Returns an item with all that the fetch itself can tell. A response adds the rest."""
         tried = fetch.tried
         item = cls(
             url=fetch.first_url,
@@ -85,10 +95,17 @@ class UrlItem(dict[str, Any]):
             title=None,
             checked_at=iso_time(int(time.time())),
         )
+        result = item.result = FetchResult(fetch.target.id, item["url"], fetch.refusals)
+        result.fragment, result.target, result.sighting = (
+            fetch.fragment,
+            fetch.target,
+            fetch.sighting,
+        )
+        result.began_at, result.final_host = fetch.began_at, fetch.host
         if fault:
-            item.update(fault.columns)
-        item.result = FetchResult(fetch.target.id, item["url"], fetch.refusals)
-        item.result.fragment = fetch.fragment
+            item.update(fault.columns, status=fetch.status or fault.status)
+            result.sighting = fault.sighting or fetch.sighting
+            result.unproven = fault.cause if fault.cause in NEVER_PROOF else None
         return item
 
     def replaced_by(self, other: Any) -> "UrlItem":

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Self, cast
+from typing import Any, Self, cast
 
 from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import BaseScheduler
@@ -19,11 +19,10 @@ from twisted.python.failure import Failure
 
 from crawlerproj.downloader import downloader_of
 from crawlerproj.engine.frontier_service import FetchOwner, FrontierService
-from crawlerproj.engine.offline import OFFLINE_KEY, OfflineQueue
+from crawlerproj.engine.offline import OfflineQueue
 from crawlerproj.engine.ordinary import CONTINUES_KEY, OrdinaryFetch, SavedRequests
-from crawlerproj.engine.overrides import keep_overrides, with_overrides
-from crawlerproj.engine.robots_requests import request_for_robots, robots_result
-from crawlerproj.engine.scrapy_internals import has_receivers, wake_engine
+from crawlerproj.engine.requests import keep_overrides, own_request, robots_result, with_overrides
+from crawlerproj.engine.scrapy_internals import has_receivers, is_engine_busy, wake_engine
 from crawlerproj.engine.shortcut import Shortcut
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.frontier.backlog import Queued
@@ -63,12 +62,8 @@ class Scheduler(BaseScheduler):
         has_offline = settings["DRY_RUN"] or settings.getbool("HTTPCACHE_ENABLED")
         self._offline = OfflineQueue(crawler) if has_offline else None
         self._offline_out: set[Request] = set()
-        self._downloader.is_fed_by_frontier = True
         self._count = crawler.stats.inc_value
-        self._fetching_robots = 0
-        self._shortcut = (
-            Shortcut.if_possible(crawler, self._downloader.start) if self._owner else None
-        )
+        self._own_requests = 0
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -100,12 +95,29 @@ class Scheduler(BaseScheduler):
         return True
 
     def has_pending_requests(self) -> bool:
-        return bool(len(self) or self._fetching_robots)
+        """The engine's own requests count, or it could close just before a redirect is queued."""
+        return bool(len(self) or self._own_requests) or is_engine_busy(self._crawler)
 
     @property
     def has_room(self) -> bool:
-        """Whether a worker is free and nothing that waits can use it."""
+        """Returns True if a slot is free and nothing that waits can use it."""
         return self._frontier.frontier.has_room(self._frontier.now())
+
+    @property
+    def open_requests(self) -> int:
+        return self._frontier.frontier.slots_in_use
+
+    def set_pace(self, window: float, is_paused: bool) -> None:
+        """Limits the open connections. While paused, only the fetches of a second look start."""
+        self._frontier.set_pace(window, is_paused)
+        self._downloader.client.wire.limit_connections(1 if is_paused else window)
+
+    def deliver(self, item: Any) -> None:
+        """Sends an item that has no response to the pipelines."""
+        if self._shortcut:
+            self._shortcut.deliver(item)
+        else:
+            self._shutdown.scraper_tasks.start_item(item)
 
     def add(self, entries: Sequence[Queued]) -> None:
         """Queues URLs of the list."""
@@ -126,13 +138,13 @@ class Scheduler(BaseScheduler):
         self._frontier.push(fetch)
 
     def unfinished(self) -> Iterator[Fetch]:
-        """After a stop: every waiting fetch that has begun, among others."""
+        """Yields, after a stop, every waiting fetch that has begun, and some that have not."""
         offline = self._offline.unfinished() if self._offline else ()
         return chain(self._frontier.unfinished(), offline)
 
     def enqueue_request(self, request: Request) -> bool:
-        """Takes a spider's request, or a retry or redirect from a middleware. False: duplicate."""
-        for key in (META_KEY, ITEM_KEY, OFFLINE_KEY):  # from the request that it is a copy of
+        """Queues a spider's request, a retry or a redirect. Returns False for a duplicate."""
+        for key in (META_KEY, ITEM_KEY):  # from the request that it is a copy of
             request.meta.pop(key, None)
         fetch: Fetch | None = request.meta.pop(CONTINUES_KEY, None)
         if fetch and not isinstance(fetch, OrdinaryFetch):
@@ -153,17 +165,18 @@ class Scheduler(BaseScheduler):
         return True
 
     def next_request(self) -> Request | None:
-        """A request that may start now. After None, the engine is woken when there may be one."""
+        """Returns a request that may start now. After None, the engine is woken when it is time."""
         try:
             if self._offline and (request := self._next_offline(self._offline)):
                 return request
             for _ in range(_WITHOUT_ENGINE_AT_ONCE):
-                if self._is_held() or (fetch := self._frontier.next()) is None:
+                if self.is_held() or (fetch := self._frontier.next()) is None:
                     return None
                 if request := self._dispatch(fetch):
                     self._count("scheduler/dequeued")
-                    if not self._takes_shortcut(fetch, request):
+                    if self._shortcut is None or isinstance(fetch, OrdinaryFetch):
                         return request
+                    self._shortcut.start(request, self._downloader.start)
                     if self._downloader.needs_backout():
                         return None
             wake_engine(self._crawler)
@@ -173,48 +186,48 @@ class Scheduler(BaseScheduler):
 
     def _next_offline(self, queue: OfflineQueue) -> Request | None:
         self._offline_out &= self._downloader.active
-        if self._is_held() or len(self._offline_out) >= _OFFLINE_AT_ONCE:
+        if self.is_held() or len(self._offline_out) >= _OFFLINE_AT_ONCE:
             return None
-        if request := self._dispatch(queue.next()):
-            request.meta[OFFLINE_KEY] = True
+        if request := self._dispatch(fetch := queue.next()):
+            fetch.cache = "expected"
             self._offline_out.add(request)
             self._count("scheduler/dequeued")
         else:
             wake_engine(self._crawler)
         return request
 
-    def _takes_shortcut(self, fetch: Fetch, request: Request) -> bool:
-        if self._shortcut is None or isinstance(fetch, OrdinaryFetch):
-            return False
-        return self._shortcut.takes(request)
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        return Shortcut.if_possible(self._crawler, self._owner) if self._owner else None
 
-    def _is_held(self) -> bool:
+    def is_held(self) -> bool:
+        """Returns True while a stop, the pipelines or a slow reader lets no request start."""
         if self._shutdown.reason or len(self._shutdown.scraper_tasks.running) >= self._queue_size:
             return True
         return self._owner is not None and self._owner.is_congested()
 
     def _dispatch(self, fetch: Fetch) -> Request | None:
-        """None for a fetch that does not go through the engine."""
+        """Returns the request of a fetch, or None if it does not go through the engine."""
         if fetch.skip_reason == DISALLOWED:
             self._count("robotstxt/forbidden")
         if isinstance(fetch, OrdinaryFetch):
             return fetch.to_request()
-        if fetch.target.purpose == "robots":
-            self._fetch_robots(fetch)
+        if fetch.target.purpose in ("robots", "trial"):
+            self._send_own(fetch)
             return None
         assert self._owner
         if fetch.skip_reason:
             self._owner.skip_fetch(fetch, fetch.skip_reason)
             return None
         request = with_overrides(self._owner.request_for_fetch(fetch), fetch)
-        if not fetch.tried and (objection := self._announce(request)):
+        if not (fetch.tried or fetch.target.refetch) and (objection := self._announce(request)):
             self._frontier.finish(fetch, None)
             self._owner.skip_fetch(fetch, objection)
             return None
         return request
 
     def _announce(self, request: Request) -> Fault | None:
-        """The engine signals only the requests that it passes to us, not those made here."""
+        """Sends `request_scheduled` for a request made here. Returns any receiver's objection."""
         crawler, signal = self._crawler, signals.request_scheduled
         if has_receivers(crawler, signal):
             for _, result in crawler.signals.send_catch_log(
@@ -224,24 +237,30 @@ class Scheduler(BaseScheduler):
                     return ignored_fault(result.value)
         return None
 
-    def _fetch_robots(self, fetch: Fetch) -> None:
-        """Through the downloader's middlewares, but past the spider."""
-        request = with_overrides(request_for_robots(fetch), fetch)
-        self._fetching_robots += 1
-        self._count("robotstxt/request_count")
-        self._downloader.start(request).add_done_callback(partial(self._take_robots, fetch))
+    def _send_own(self, fetch: Fetch) -> None:
+        """Sends robots.txt or a trial through the downloader's middlewares, but past the spider."""
+        self._own_requests += 1
+        if fetch.target.purpose == "robots":
+            self._count("robotstxt/request_count")
+        self._downloader.start(own_request(fetch)).add_done_callback(partial(self._take_own, fetch))
 
-    def _take_robots(self, fetch: Fetch, task: asyncio.Task[Response | Request]) -> None:
-        self._fetching_robots -= 1
+    def _take_own(self, fetch: Fetch, task: asyncio.Task[Response | Request]) -> None:
+        self._own_requests -= 1
         try:
             result = Stopped() if task.cancelled() else task.exception() or task.result()
-            if isinstance(result, Request):
+            if fetch.target.purpose == "trial":  # its breaker has heard how it ended
+                self._frontier.end_trial(fetch)
+            elif isinstance(result, Request):
                 self.enqueue_request(result)
-                return
-            if isinstance(result, Response):
-                self._count("robotstxt/response_count")
-                self._count(f"robotstxt/response_status_count/{result.status}")
-            rules = robots_result(fetch, result, self._agent, looks_for_walls(self._spider))
-            self._frontier.set_robots(fetch, rules)
+            else:
+                self._take_robots(fetch, result)
         except Exception as error:
             self._shutdown.fail(error)
+
+    def _take_robots(self, fetch: Fetch, result: Response | BaseException) -> None:
+        if isinstance(result, Response):
+            self._count("robotstxt/response_count")
+            self._count(f"robotstxt/response_status_count/{result.status}")
+        rules = robots_result(fetch, result, self._agent, looks_for_walls(self._spider))
+        self._frontier.share_robots(fetch, rules)
+        self._frontier.set_robots(fetch, rules)

@@ -10,6 +10,7 @@ from crawlerproj.follow.sitemaps import FetchedSitemap
 from crawlerproj.frontier.robots import RobotsResult
 from crawlerproj.model.exits import RunError
 from crawlerproj.model.fetch import Fetch
+from crawlerproj.model.sightings import Sighting
 from crawlerproj.model.urls import Address
 
 # After a lost worker, its hosts rest this long, so that its requests have closed.
@@ -23,7 +24,7 @@ class HostSummary(NamedTuple):
     latency: float | None = None
     gap: float = 0
     is_skipped: bool = False  # most of its URLs end without a request
-    probe_places: Mapping[str, float] = {}  # by queue, where its breaker is open
+    trial_positions: Mapping[str, float] = {}  # by queue, where its breaker needs an untried URL
 
 
 class BatchHost(NamedTuple):
@@ -46,7 +47,7 @@ class Batch:
     rate_parts: Sequence[int] = ()  # its share of RATE_LIMIT
     most_failures: float = inf
     listed: Sequence[tuple[str, str]] = ()  # hosts and origins that may be sent credentials
-    controls: Sequence[str] = ()  # origins that have answered, by which to know an outage
+    most_connections: float = inf  # idle ones included
 
 
 class ReturnedHost(NamedTuple):
@@ -76,7 +77,7 @@ class BatchReport:
     stats: dict[str, int] = field(default_factory=dict)
     logs: list[tuple[str, int, str]] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    control: str | None = None  # an origin that has answered
+    sightings: list[Sighting] = field(default_factory=list)
     is_cpu_bound: bool = False
     needs_share: bool = False  # requests wait there, and no batch is there to give them a turn
     stop_reason: str | None = None
@@ -87,7 +88,7 @@ class BatchReport:
 def key_of(fetch: Fetch) -> Hashable:
     """The same in every process. Sitemaps and robots.txt have no id in the ledger."""
     target = fetch.target
-    return target.id or (target.purpose, target.address.url)
+    return target.id or (target.purpose, target.address.url, target.refetch)
 
 
 def can_pickle(value: object) -> bool:

@@ -7,9 +7,9 @@ from math import inf
 
 from crawlerproj.cluster.batch import BatchHost, HostSummary, ReturnedHost
 from crawlerproj.cluster.shares import SharedBucket
-from crawlerproj.frontier.backlog import Backlog, queue_key
+from crawlerproj.frontier.backlog import LOOK_MARK, Backlog, queue_key
 from crawlerproj.frontier.frontier import Frontier
-from crawlerproj.frontier.host import Host
+from crawlerproj.frontier.host import Host, OriginQueue
 from crawlerproj.frontier.limits import Limits
 from crawlerproj.model.fetch import Fetch
 
@@ -42,13 +42,9 @@ class WorkerFrontier(Frontier):
             self._shared_bucket.expire(now)
         return super().try_start(fetch, now)
 
-    @property
-    def places_in_use(self) -> int:
-        return self.open - self._pool.off_wire
-
     def is_connecting(self, fetch: Fetch) -> bool:
         """Then it is open, but needs no place yet."""
-        return fetch in self._leases and not self._leases[fetch].has_worker
+        return fetch in self._leases and not self._leases[fetch].has_slot
 
     def admit(self, given: BatchHost, now: float) -> None:
         host = self.host(given.name, now)
@@ -94,19 +90,22 @@ class WorkerFrontier(Frontier):
         host = self.host(given.name, now)
         own_queues, host.queues = host.queues, {}
         if leftovers or given.to_come:
-            for key in {*given.queues, *map(queue_key, leftovers)}:
+            for key in {
+                *(key for key in given.queues if not key.startswith(LOOK_MARK)),
+                *map(queue_key, leftovers),
+            }:
                 host.queue(key)
         wake = host.next_queue(now)[0] if host.queues else 0
         if host.free_at == inf:  # requests of no batch have filled it, and nobody reports their end
             wake = now + 1
-        probe_places = {
-            key: queue.origin.breaker.probe_place
+        trial_positions = {
+            key: queue.origin.breaker.trial_position
             for key, queue in host.queues.items()
-            if queue.origin and queue.origin.breaker.is_open
+            if queue.origin and _needs_untried(queue)
         }
         host.queues, state = own_queues, host.state
         summary = HostSummary(
-            pickle.dumps(state), state.throttle.latency, host.gap, is_skipped, probe_places
+            pickle.dumps(state), state.throttle.latency, host.gap, is_skipped, trial_positions
         )
         return ReturnedHost(host.name, summary, leftovers, wake, state.paused_until, left_open)
 
@@ -114,7 +113,11 @@ class WorkerFrontier(Frontier):
         if not host.waiting and not host.open:
             self._pool.forget(host)
 
-    def needs_probe(self, host: Host) -> bool:
-        """Probes must lie far apart in a host's queue, so the driver chooses each."""
-        origins = (queue.origin for queue in host.queues.values())
-        return bool(host.to_come) and any(origin and origin.breaker.is_open for origin in origins)
+    def needs_trial_from_driver(self, host: Host) -> bool:
+        """Returns True if the driver must choose a trial, since it has the rest of the queue."""
+        return bool(host.to_come) and any(map(_needs_untried, host.queues.values()))
+
+
+def _needs_untried(queue: OriginQueue) -> bool:
+    breaker = queue.origin and queue.origin.breaker
+    return bool(breaker and breaker.needs_trial and not breaker.page_to_try and not queue.is_look)

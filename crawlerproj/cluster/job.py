@@ -9,7 +9,7 @@ from scrapy.utils.misc import load_object
 from crawlerproj.cluster.batch import can_pickle
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.engine.frontier_service import FrontierService
-from crawlerproj.engine.services import Service
+from crawlerproj.engine.scrapy_internals import Service
 from crawlerproj.model.exits import UsageError
 from crawlerproj.outputs.logs import log_level
 from crawlerproj.saving.drafts import SavePlan

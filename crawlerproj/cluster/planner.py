@@ -22,7 +22,7 @@ from crawlerproj.cluster.batch import (
     key_of,
 )
 from crawlerproj.cluster.shares import RATE_PARTS, fair_share, spread
-from crawlerproj.frontier.backlog import Backlog, ParkedHost, Queued
+from crawlerproj.frontier.backlog import LOOK_MARK, Backlog, ParkedHost, Queued
 from crawlerproj.frontier.limits import Limits
 from crawlerproj.frontier.robots import RobotsResult
 from crawlerproj.items import UrlItem
@@ -74,6 +74,10 @@ class Planner:
         self._most_urls = _SURPLUS * self._most_hosts  # in one batch
         self._numbers, self._latency = count(), _FIRST_LATENCY
         self.tasks: dict[int, Task] = {}
+        # A second look sets these two, as it does on a frontier.
+        self.window: float = inf
+        self.is_paused = False
+        self._hosts_with_looks: set[str] = set()
         # By host, for its next batch.
         self._robots: defaultdict[str, list[tuple[Address, RobotsResult]]] = defaultdict(list)
         self._quiet_until: dict[str, float] = {}
@@ -94,7 +98,7 @@ class Planner:
                 self._backlog.delay(fetch)
             else:
                 queued.append(fetch)
-        self._backlog.put(queued)
+        self._queue(queued)
         self._backlog.credit(Counter(fetch.host for fetch in queued))
 
     def plan(
@@ -106,7 +110,10 @@ class Planner:
         running = self.running
         if len(running) >= slots or not (even_empty or self._backlog.next_wake <= now):
             return []
-        places = self._limits.concurrency - sum(t.batch.places for t in self.tasks.values())
+        window = inf if self._hosts_with_looks else self.window
+        places = int(min(self._limits.concurrency, window)) - sum(
+            t.batch.places for t in self.tasks.values()
+        )
         parts = self._free_rate_parts(running)
         wanted = min(slots - len(running), places, len(parts))
         if wanted <= 0:
@@ -120,6 +127,8 @@ class Planner:
         new = [task for task in new if task.hosts or even_empty]
         self._share(new, running, slots, places, parts)
         for task in new:
+            if self.is_paused or self.window < inf:
+                task.batch.most_connections = 1 if self.is_paused else task.batch.places
             task.batch.seconds *= self._time_share(task.batch, now)
         self.tasks |= {task.batch.number: task for task in new}
         return [task.batch for task in new]
@@ -157,6 +166,10 @@ class Planner:
                 del self._returned_early[name]
             self.put((fetch for fetch in host.fetches if key_of(fetch) not in task.done), now)
 
+    def _queue(self, fetches: list[Fetch]) -> None:
+        self._backlog.put(fetches)
+        self._hosts_with_looks.update(fetch.host for fetch in fetches if fetch.target.is_look)
+
     def _fit_size(self, report: BatchReport) -> None:
         """Leftovers cost the driver, so a worker that is at its limit gets little more."""
         most = _SURPLUS * self._most_hosts
@@ -178,11 +191,15 @@ class Planner:
 
     def _fill(self, new: list[Task], running: list[Task], now: float, urls_left: float) -> None:
         """The hosts with the most time left go first, each to the task that has the least."""
-        awake = self._backlog.check_out(self._most_hosts * len(new), now)
+        awake = self._backlog.check_out_among(self._hosts_with_looks, now)
+        if not (self.is_paused or (self._hosts_with_looks and self.window < inf)):
+            awake += self._backlog.check_out(self._most_hosts * len(new), now)
         left_open = sum((Counter(task.left_open) for task in self.tasks.values()), Counter[str]())
         seconds = new[0].batch.seconds
         candidates = [self._estimate(host, left_open[host.name], seconds) for host in awake]
-        candidates.sort(key=lambda candidate: -candidate.seconds_left)
+        candidates.sort(
+            key=lambda one: (one.parked.name not in self._hosts_with_looks, -one.seconds_left)
+        )
         tasks, unsent, with_room = len(new) + len(running), [], list(new)
         hosts_out = sum(len(task.hosts) for task in running)
         most_hosts = ceil(1.2 * (len(awake) + hosts_out) / tasks)
@@ -225,11 +242,15 @@ class Planner:
         name, summary = candidate.parked.name, candidate.summary
         queues = self._backlog.queues(name)
         fetches: list[Fetch] = []
+        self._hosts_with_looks.discard(name)
         for queue in queues:
-            fetches += self._backlog.take(name, queue, ceil(urls / len(queues)))[0]
-            place = summary.probe_places.get(queue)
-            if place and (probe := self._backlog.take_probe(name, queue, place)):
-                fetches.append(probe)
+            if queue.startswith(LOOK_MARK):
+                fetches += self._backlog.take(name, queue, candidate.parked.waiting)[0]
+            elif not self.is_paused:
+                fetches += self._backlog.take(name, queue, ceil(urls / len(queues)))[0]
+                position = summary.trial_positions.get(queue)
+                if position and (trial := self._backlog.take_untried(name, queue, position)):
+                    fetches.append(trial)
         host = task.hosts[name] = BatchHost(
             name,
             summary,
@@ -273,7 +294,7 @@ class Planner:
         is_first_return = name not in task.left_open
         task.left_open[name] = host.open
         if is_first_return:
-            self._backlog.put(host.leftovers)
+            self._queue(host.leftovers)
             task.done.update(map(key_of, host.leftovers))
             waiting += task.hosts[name].to_come
         if host.open:  # its fetches stay on record, in case the worker is lost

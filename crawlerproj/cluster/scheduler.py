@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import pickle
-from collections import Counter, defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Coroutine, Iterator, Sequence
 from itertools import chain
 from math import inf
@@ -14,7 +14,6 @@ from scrapy.crawler import Crawler
 
 from crawlerproj.cluster.batch import Batch, BatchReport
 from crawlerproj.cluster.dask_client import DaskWorkers
-from crawlerproj.cluster.delivery import Delivery
 from crawlerproj.cluster.job import pack_job
 from crawlerproj.cluster.local import LocalWorkers
 from crawlerproj.cluster.planner import Planner
@@ -23,6 +22,7 @@ from crawlerproj.engine.scrapy_internals import wake_engine
 from crawlerproj.engine.shutdown import FINISHED
 from crawlerproj.extensions.closespider import CloseSpider
 from crawlerproj.frontier.backlog import Queued
+from crawlerproj.items import UrlItem
 from crawlerproj.ledger.backlog import DiskBacklog
 from crawlerproj.model.exits import CrawlError, RunError
 from crawlerproj.model.fetch import Fetch
@@ -34,7 +34,6 @@ logger = logging.getLogger(__name__)
 _PLAN_INTERVAL, _WORKERS_INTERVAL = 0.02, 0.25
 _STOP_PATIENCE, _END_PATIENCE = 0.5, 10  # for the last reports, and for crawlers to close
 _MOST_LOSSES = 3
-_CONTROLS = 4
 _DELIVERED_AT_ONCE = 200
 
 
@@ -53,15 +52,12 @@ class BatchScheduler(Scheduler):
         self._count_limits = CloseSpider.of(crawler)
         self._workers: Workers | None = None
         self._alive: Collection[str] = ()
-        self._delivery = Delivery(self._urls)
-        self._items = self._delivery.items
+        self._items: deque[Any] = deque()  # from workers, on their way to the pipelines
         # Late reports that came before their task's result.
         self._early: defaultdict[int, list[BatchReport]] = defaultdict(list)
         self._coroutines: set[asyncio.Task[None]] = set()
         self._has_news = asyncio.Event()
         self._told: set[str] = set()
-        self._controls: set[str] = set()
-        self._outages: Counter[tuple[str, str]] = Counter()  # by worker and stat
         self._losses = 0  # since the last item
         self._lost_up_to = -1  # tasks that were out together may be lost together
         self._has_begun = self._is_cpu_bound = self._needs_share = False
@@ -75,6 +71,24 @@ class BatchScheduler(Scheduler):
     def has_room(self) -> bool:
         is_free = len(self._planner.running) < self._slots or not self._backlog.size
         return is_free and self._backlog.next_wake > self._frontier.now()
+
+    @property
+    def open_requests(self) -> int:
+        return sum(task.batch.places for task in self._planner.tasks.values())
+
+    def set_pace(self, window: float, is_paused: bool) -> None:
+        self._planner.window, self._planner.is_paused = window, is_paused
+        self._has_news.set()
+
+    def _deliver_next(self) -> None:
+        """Does for a worker's item what the spider and the engine do after `parse`."""
+        item = self._items.popleft()
+        has_row = isinstance(item, UrlItem) and item.result.id > 0
+        if has_row:
+            self._urls.complete(item)
+        self.deliver(item)
+        if has_row and item.get("status"):
+            self._count_limits.count("pagecount")
 
     def _add_online(self, entries: Sequence[Queued]) -> None:
         self._planner.add(entries)
@@ -94,9 +108,9 @@ class BatchScheduler(Scheduler):
         """The engine asks whenever it has room, which is the time to deliver items."""
         try:
             for _ in range(_DELIVERED_AT_ONCE):
-                if not self._items or self._is_held():
+                if not self._items or self.is_held():
                     break
-                self._delivery.deliver_one()
+                self._deliver_next()
             else:
                 wake_engine(self._crawler)
         except Exception as error:
@@ -134,7 +148,7 @@ class BatchScheduler(Scheduler):
     async def _submit_batches(self, workers: Workers) -> None:
         while not self._shutdown.reason:
             self._has_news.clear()
-            if not self._is_held() and len(self._items) <= 4 * self._queue_size:
+            if not self.is_held() and len(self._items) <= 4 * self._queue_size:
                 for batch in self._plan():
                     self._spawn(self._run(workers, batch))
             timer = asyncio.get_running_loop().call_later(_PLAN_INTERVAL, self._has_news.set)
@@ -148,11 +162,10 @@ class BatchScheduler(Scheduler):
         )
         self._needs_share = False
         for batch in batches:
-            batch.controls = [*self._urls.run.controls, *self._controls]
             batch.listed = [
                 (host.name, origin)
                 for host in batch.hosts
-                for origin in self._downloader.curl.headers.listed_origins(host.name)
+                for origin in self._downloader.client.headers.listed_origins(host.name)
             ]
             batch.most_failures = self._left("errorcount")
             for host in batch.hosts:
@@ -203,11 +216,12 @@ class BatchScheduler(Scheduler):
         self._items += report.items
         self._losses = 0 if report.items else self._losses
         self._needs_share = self._needs_share or report.needs_share
-        if report.control and len(self._controls) < _CONTROLS:
-            self._controls.add(report.control)
+        for sighting in report.sightings:
+            self._urls.note_sighting(sighting)
         for sitemap in report.sitemaps:
             self._urls.take_sitemap(sitemap)
-        self._take_stats(report)
+        for key, count in report.stats.items():
+            self._count(key, count)
         for name, level, message in report.logs:
             # Our own warnings are about the run, so every worker may have the same.
             if name != "crawlerproj" or self._is_news(message):
@@ -221,14 +235,6 @@ class BatchScheduler(Scheduler):
         self._has_begun = True
         self._has_news.set()
         wake_engine(self._crawler)
-
-    def _take_stats(self, report: BatchReport) -> None:
-        for key, count in report.stats.items():
-            if key.startswith("outage/"):  # workers wait out the same outage side by side
-                self._outages[report.worker, key] += count
-                self._crawler.stats.max_value(key, self._outages[report.worker, key])
-            else:
-                self._count(key, count)
 
     def _lose(self, number: int) -> None:
         self._early.pop(number, None)
@@ -282,6 +288,6 @@ class BatchScheduler(Scheduler):
             for task in list(self._planner.tasks.values()):
                 self._planner.take_back(task, now())
             while self._items:
-                self._delivery.deliver_one()
+                self._deliver_next()
         except Exception as error:
             self._shutdown.fail(error)

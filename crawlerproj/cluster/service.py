@@ -14,7 +14,7 @@ from crawlerproj.downloader import downloader_of
 from crawlerproj.engine.frontier_service import FrontierService
 from crawlerproj.engine.ordinary import OrdinaryFetch
 from crawlerproj.engine.scrapy_internals import requests_in_engine, wake_engine
-from crawlerproj.frontier.feedback import HostFeedback
+from crawlerproj.frontier.attempts import AttemptResult
 from crawlerproj.frontier.host import Host
 from crawlerproj.frontier.robots import RobotsResult
 from crawlerproj.model.fetch import META_KEY, Fetch
@@ -35,7 +35,7 @@ class LiveBatch:
         self.unreported = {key_of(f): host.name for host in batch.hosts for f in host.fetches}
         self.leftovers: defaultdict[str, list[Fetch]] = defaultdict(list)
         self.left_open: set[str] = set()  # hosts returned with requests open
-        self.robots_out: set[Fetch] = set()
+        self.own_requests: set[Fetch] = set()
         self.skipped: Counter[str] = Counter()
         self.closed_at: float | None = None  # from then on, it starts nothing
         self.places = batch.places  # that new requests may use; the driver counts the batch's
@@ -69,7 +69,7 @@ class BatchService(FrontierService):
 
     @property
     def needs_share(self) -> bool:
-        is_waiting = bool(self._direct or self._workerless or self.frontier.waiting)
+        is_waiting = bool(self._direct or self._slotless or self.frontier.waiting)
         return is_waiting and all(live.has_returned for live in self.batches)
 
     def begin(self, live: LiveBatch) -> None:
@@ -80,8 +80,8 @@ class BatchService(FrontierService):
             self.frontier.admit(host, now)
         downloader = downloader_of(self._crawler)
         for name, origin in live.batch.listed:
-            downloader.curl.headers.note_listed(name, origin)
-        downloader.network.add_last_run(live.batch.controls)
+            downloader.client.headers.note_listed(name, origin)
+        downloader.client.wire.limit_connections(live.batch.most_connections)
         self._pool_shares()
 
     def has_work(self, live: LiveBatch, until: float) -> bool:
@@ -94,7 +94,7 @@ class BatchService(FrontierService):
             return True
         # An answer that has just been asked for may be a redirect, or robots.txt.
         is_asking = now < live.last_start + _QUICK_ANSWER and self.unfinished_of(live)
-        return bool(is_asking or self._direct or self._workerless)
+        return bool(is_asking or self._direct or self._slotless)
 
     def close(self, live: LiveBatch) -> None:
         live.closed_at = self.now()
@@ -104,7 +104,7 @@ class BatchService(FrontierService):
     def unfinished_of(self, live: LiveBatch) -> list[Fetch]:
         """Its fetches that are anywhere from the downloader to the pipeline."""
         requests = requests_in_engine(self._crawler) | downloader_of(self._crawler).active
-        fetches = {request.meta.get(META_KEY) for request in requests} | live.robots_out
+        fetches = {request.meta.get(META_KEY) for request in requests} | live.own_requests
         return [fetch for fetch in fetches if fetch and key_of(fetch) in live.unreported]
 
     def places_needed(self, live: LiveBatch) -> int:
@@ -120,7 +120,7 @@ class BatchService(FrontierService):
                 report.hosts.append(self._return(live, host, by_host[name]))
         others = [other for other in self.batches if other is not live]
         # Other batches' requests may be using its places.
-        lent = self.frontier.places_in_use - sum(other.batch.places for other in others)
+        lent = self.frontier.slots_in_use - sum(other.batch.places for other in others)
         has_connecting = any(map(self.frontier.is_connecting, unfinished))  # they share one
         live.places = min(live.places, max(self.places_needed(live) + has_connecting, 1))
         report.places = live.batch.places = min(live.batch.places, max(live.places, lent))
@@ -143,7 +143,7 @@ class BatchService(FrontierService):
 
     def hand_back(self, fetch: Fetch) -> None:
         if live := self.report_on(key_of(fetch)):
-            live.robots_out.discard(fetch)
+            live.own_requests.discard(fetch)
             live.report.fetches.append(_fit_to_travel(fetch))
 
     def next(self) -> Fetch | None:
@@ -152,9 +152,9 @@ class BatchService(FrontierService):
             live.last_start = self.now()
             if fetch.skip_reason:
                 live.skipped[fetch.host] += 1
-            elif fetch.target.purpose == "robots":
+            elif fetch.target.purpose in ("robots", "trial"):
                 live.unreported[key_of(fetch)] = fetch.host
-                live.robots_out.add(fetch)
+                live.own_requests.add(fetch)
         return fetch
 
     def push(self, fetch: Fetch) -> None:
@@ -167,7 +167,7 @@ class BatchService(FrontierService):
         if live.closed_at or has_moved or fetch.due > self.now():
             self.hand_back(fetch)
         else:
-            live.robots_out.discard(fetch)
+            live.own_requests.discard(fetch)
             super().push(fetch)
 
     def set_robots(self, fetch: Fetch, result: RobotsResult) -> None:
@@ -175,18 +175,22 @@ class BatchService(FrontierService):
         if live is None:
             super().set_robots(fetch, result)
             return
-        live.robots_out.discard(fetch)
+        live.own_requests.discard(fetch)
         if live.unreported.pop(key_of(fetch)) == fetch.target.address.host:
             super().set_robots(fetch, result)
         else:  # a redirect has led it to this batch's host
             live.report.robots.append((_fit_to_travel(fetch), result))
 
-    def finish(self, fetch: Fetch, feedback: HostFeedback | None) -> None:
-        super().finish(fetch, feedback)
-        if feedback and (live := self._holders.get(fetch.host)):
-            live.report.control = fetch.origin if feedback.status else live.report.control
+    def end_trial(self, fetch: Fetch) -> None:
+        if live := self.report_on(key_of(fetch)):
+            live.own_requests.discard(fetch)
+        super().end_trial(fetch)
+
+    def finish(self, fetch: Fetch, result: AttemptResult | None) -> None:
+        super().finish(fetch, result)
+        if result and (live := self._holders.get(fetch.host)):
             host = self.host(fetch.host)
-            if self.frontier.needs_probe(host):
+            if self.frontier.needs_trial_from_driver(host):
                 self._withdraw(live, host)
 
     def _batch_of(self, fetch: Fetch) -> LiveBatch | None:
@@ -204,14 +208,14 @@ class BatchService(FrontierService):
             self.frontier.queue(host, staying, now)
 
     def _may_go_on_elsewhere(self, live: LiveBatch, host: Host, unfinished: int) -> bool:
-        """Then a URL that hangs takes one of its host's places, and not the whole host."""
+        """Returns True if the host can be reassigned while some of its requests are still open."""
         if not self.returns_busy_hosts or host.name in live.left_open or not live.closed_at:
             return False
         patience = max(_SLOW_SECONDS, _SLOW_LATENCIES * (host.state.throttle.latency or 0))
         if self.now() < live.closed_at + patience:
             return False
         origins = host.state.origins.values()
-        is_undecided = any(o.awaits_robots or o.breaker.probe_out for o in origins)
+        is_undecided = any(origin.awaits_answer for origin in origins)
         return max(unfinished, host.open) < host.own.concurrency and not is_undecided
 
     def _return(self, live: LiveBatch, host: Host, unfinished: int) -> ReturnedHost:
@@ -234,7 +238,7 @@ class BatchService(FrontierService):
         self.frontier.set_places(sum(live.places for live in self.batches))
         running = [live.batch for live in self.batches if not live.has_returned]
         self.frontier.set_rate_parts(chain(*(batch.rate_parts for batch in running)), self.now())
-        self._serve_workerless()
+        self._serve_slotless()
         wake_engine(self._crawler)
 
     def _is_idle(self) -> bool:
@@ -246,5 +250,5 @@ def _fit_to_travel(fetch: Fetch) -> Fetch:
     """A middleware may have left anything in its request's meta."""
     if overrides := fetch.request_overrides:
         meta = {key: value for key, value in overrides["meta"].items() if can_pickle(value)}
-        fetch.keep_overrides(overrides | {"meta": meta})
+        fetch.request_overrides = overrides | {"meta": meta}
     return fetch

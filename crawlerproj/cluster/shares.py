@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from math import ceil, inf
 
-from crawlerproj.frontier.bucket import TokenBucket
+from crawlerproj.frontier.limits import TokenBucket
 
 RATE_PARTS = 840
 

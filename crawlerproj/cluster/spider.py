@@ -10,7 +10,6 @@ from typing import Any, Self, cast
 
 from scrapy import signals
 from scrapy.crawler import Crawler
-from scrapy.http import Response
 
 from crawlerproj.cluster.batch import Batch, BatchReport, can_pickle, key_of
 from crawlerproj.cluster.job import Job
@@ -20,7 +19,7 @@ from crawlerproj.follow.sitemaps import FetchedSitemap
 from crawlerproj.items import UrlItem
 from crawlerproj.model.exits import RunError
 from crawlerproj.model.fetch import Fetch
-from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.sightings import Sighting
 from crawlerproj.outputs.console import Console
 from crawlerproj.outputs.logs import log_level
 from crawlerproj.run.bottlenecks import BottleneckWatch
@@ -72,7 +71,7 @@ class WorkerSpider(UrlsSpider):
         self._watch = BottleneckWatch(self.console)
         self._late_reporters: set[asyncio.Task[None]] = set()
         self._is_closed = False
-        self._has_spider_middlewares = bool(self.settings.getdict("SPIDER_MIDDLEWARES"))
+        self._sightings: list[Sighting] = []
         self.shutdown.on_closing.append(self._wait_for_reports)
         logging.root.addHandler(self._relay)
         logging.root.setLevel(min(logging.root.level, self._relay.level))
@@ -148,6 +147,7 @@ class WorkerSpider(UrlsSpider):
     def _pack(self, report: BatchReport) -> bytes:
         relay, stats, shutdown = self._relay, self.crawler.stats, self.shutdown
         report.logs, report.notices, relay.logs, relay.notices = relay.logs, relay.notices, [], []
+        report.sightings, self._sightings = self._sightings, []
         for key, value in stats.get_stats().items():
             if type(value) is int and value and not key.startswith(_DRIVERS_STATS):
                 report.stats[key] = value
@@ -158,14 +158,6 @@ class WorkerSpider(UrlsSpider):
         if isinstance(shutdown.error, RunError):
             report.error_kind = type(shutdown.error)
         return pickle.dumps(report)
-
-    def parse(self, response: Response) -> UrlItem | None:
-        """Only a spider middleware makes it worth sending the item through the engine."""
-        item = super().parse(response)
-        if item is None or self._has_spider_middlewares:
-            return item
-        self.collect(item)
-        return None
 
     def is_congested(self) -> bool:
         return any(live.is_full and not live.closed_at for live in self._service.batches)
@@ -183,19 +175,21 @@ class WorkerSpider(UrlsSpider):
             if self.arguments.fields or self.arguments.extract:
                 live.size += sum(len(value) for value in item.values() if type(value) is str)
 
-    def skip_fetch(self, fetch: Fetch, reason: Fault) -> None:
-        if item := self._fail(fetch, reason):
-            self.collect(item)
-
     def before_request(self, fetch: Fetch) -> None:
         pass
 
     def complete(self, item: UrlItem) -> None:
         pass
 
+    def note_sighting(self, sighting: Sighting) -> None:
+        self._sightings.append(sighting)
+
+    def admit_item(self, item: object) -> bool:
+        return True
+
     def take_sitemap(self, sitemap: FetchedSitemap) -> None:
         if live := self._service.report_on(key_of(sitemap.fetch)):
-            sitemap.fetch.keep_overrides(None)
+            sitemap.fetch.request_overrides = None
             live.report.sitemaps.append(sitemap)
             live.size += len(sitemap.body)
 

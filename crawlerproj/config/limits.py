@@ -7,8 +7,7 @@ from typing import Any
 
 from scrapy.settings import BaseSettings
 
-from crawlerproj.frontier.backoff import Backoff
-from crawlerproj.frontier.limits import AutoThrottle, HostLimits, Limits
+from crawlerproj.frontier.limits import AutoThrottle, Backoff, HostLimits, Limits
 
 _OTHER_DESCRIPTORS = 48  # databases, feeds, pipes and the event loop
 _ENOUGH_DESCRIPTORS = 65536
@@ -56,6 +55,7 @@ def limits_from(settings: BaseSettings) -> Limits:
         autothrottle=throttle if settings["AUTOTHROTTLE_ENABLED"] else None,
         backoff=backoff_from(settings),
         retries=settings["RETRY_TIMES"] if settings["RETRY_ENABLED"] else 0,
+        timeout=settings["DOWNLOAD_TIMEOUT"],
         max_retry_after=settings["RETRY_AFTER_MAX"],
         obey_robots=settings["ROBOTSTXT_OBEY"],
         outage_max=settings["OUTAGE_MAX"],

@@ -1,62 +1,92 @@
-"""The frontier on the event loop."""
+"""The frontier on the event loop, and the permit that an open request holds."""
 
 import asyncio
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, TypeVar, runtime_checkable
 from weakref import WeakValueDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.http import Response
 
 from crawlerproj.config.limits import limits_from
-from crawlerproj.engine.scrapy_internals import wake_engine
-from crawlerproj.engine.services import Service
+from crawlerproj.engine.scrapy_internals import Service, wake_engine
+from crawlerproj.frontier.attempts import AttemptResult
 from crawlerproj.frontier.backlog import Queued
-from crawlerproj.frontier.feedback import HostFeedback
 from crawlerproj.frontier.frontier import ConnectOutlook, Frontier
 from crawlerproj.frontier.host import Host
 from crawlerproj.frontier.robots import RobotsResult
 from crawlerproj.ledger.backlog import DiskBacklog
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.outcomes import Fault
-from crawlerproj.model.urls import Address
+from crawlerproj.model.sightings import Sighting
+from crawlerproj.model.urls import Address, address_of
+from crawlerproj.transport.exchange import BodyOptions
 
+_T = TypeVar("_T")
 _DIRECT_POLL, _SERVER_POLL = 0.01, 0.2
+
+
+class PageSteps(Protocol):
+    """What is done with a list's pages inside the downloader, where a stop can abort it."""
+
+    @property
+    def pages_being_read(self) -> int: ...
+
+    def is_reader_full(self) -> bool: ...
+
+    def is_full(self) -> bool:
+        """Returns True while no more pages should be fetched."""
+
+    def body_options(self, request: Request) -> BodyOptions: ...
+
+    async def render(self, request: Request, response: Response, spent: float) -> Response:
+        """Returns the response as it is, or as the browser shows it."""
+
+    async def read(self, fetch: Fetch, response: Response) -> None: ...
 
 
 @runtime_checkable
 class FetchOwner(Protocol):
-    """A spider that queues fetches, and makes each one's request only when its turn has come."""
+    """A spider that queues fetches, and makes each one's request only when it may start."""
+
+    page_steps: PageSteps | None  # None until the spider has opened
 
     def request_for_fetch(self, fetch: Fetch) -> Request: ...
 
     def skip_fetch(self, fetch: Fetch, reason: Fault) -> None:
-        """The fetch ends without another request."""
+        """Ends the fetch without another request."""
+
+    def note_sighting(self, sighting: Sighting) -> None:
+        """Takes a first attempt that failed, led to another site or was cured by a retry."""
+
+    def admit_item(self, item: object) -> bool:
+        """Returns False for an item that must not go to the pipelines yet."""
 
     def is_congested(self) -> bool:
-        """While this is true, no request starts."""
+        """Returns True while no request should start."""
 
 
 class FrontierService(Service):
     """Owns the crawl's one frontier, and gives it a clock and a timer that wakes the engine.
 
-    The scheduler puts fetches in and takes out those that may start. The downloader says how each
-    has ended.
+    The scheduler puts fetches in and takes out those that may start. Each attempt then holds a
+    `Permit`, through which it says how it has ended.
     """
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         limits = limits_from(crawler.settings)
-        if not isinstance(crawler.spider, FetchOwner):  # so that priorities count
+        if not isinstance(crawler.spider, FetchOwner):  # a longer head would defeat priorities
             limits = replace(limits, read_ahead=1)
         self.backlog = DiskBacklog()
         self.frontier = Frontier(limits, self.backlog)
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
-        self._workerless: dict[Fetch, asyncio.Future[None]] = {}
+        self._slotless: dict[Fetch, asyncio.Future[None]] = {}
         self._server_lines: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._direct: dict[Fetch, asyncio.Future[None]] = {}
         crawler.signals.connect(self._close, signals.engine_stopped)
@@ -73,13 +103,28 @@ class FrontierService(Service):
         wake_engine(self._crawler)
 
     def set_robots(self, fetch: Fetch, result: RobotsResult) -> None:
+        """Takes how the fetch of a robots.txt ended, which lets its origin's pages go on."""
         self.frontier.set_robots(fetch.target.address, result, self.now())
         wake_engine(self._crawler)
 
+    def share_robots(self, fetch: Fetch, result: RobotsResult) -> None:
+        """Keeps a robots.txt that a redirect led to for the origin that gave it, too."""
+        is_its_own = fetch.chain and fetch.url == f"{fetch.origin}/robots.txt"
+        if is_its_own and result and not isinstance(result, Fault):
+            self.frontier.set_robots(address_of(fetch.url), result, self.now())
+
+    def end_trial(self, fetch: Fetch) -> None:
+        """Notes that a breaker's own request has ended, which the engine does not see."""
+        wake_engine(self._crawler)
+
+    def set_pace(self, window: float, is_paused: bool) -> None:
+        self.frontier.window, self.frontier.is_paused = window, is_paused
+        wake_engine(self._crawler)
+
     def next(self) -> Fetch | None:
-        """As `Frontier.next`. After None, the engine is woken when it is worth asking again."""
+        """Returns what `Frontier.next` does. After None, the engine is woken when it is time."""
         now = self.now()
-        self._serve_workerless()
+        self._serve_slotless()
         if self._direct:
             self._serve_direct(now)
         fetch = self.frontier.next(now)
@@ -91,75 +136,31 @@ class FrontierService(Service):
             self._timer_at = wake_at
         return fetch
 
+    def permit(self, fetch: Fetch) -> "Permit":
+        return Permit(self, fetch)
+
     def is_open(self, fetch: Fetch) -> bool:
         return self.frontier.is_open(fetch)
 
-    def seconds_open(self, fetch: Fetch) -> float:
-        return self.now() - self.frontier.started_at(fetch)
-
-    def finish(self, fetch: Fetch, feedback: HostFeedback | None) -> None:
-        """Frees the place of a fetch, if it holds one."""
+    def finish(self, fetch: Fetch, result: AttemptResult | None) -> None:
+        """Closes a fetch if it is open. `result` is None if it showed nothing of its host."""
         if self.frontier.is_open(fetch):
-            self.frontier.finish(fetch, feedback, self.now())
-            self._serve_workerless()
-
-    def release(self, fetch: Fetch, feedback: HostFeedback | None) -> None:
-        """As `finish`, for a fetch whose end the engine does not see."""
-        self.finish(fetch, feedback)
-        wake_engine(self._crawler)
+            self.frontier.finish(fetch, result, self.now())
+            self._serve_slotless()
+            wake_engine(self._crawler)
 
     def host(self, name: str) -> Host:
-        """To be read, not changed."""
+        """Returns a host, which the caller must not change."""
         return self.frontier.host(name, self.now())
 
     def robots_allow(self, address: Address) -> bool:
-        """For a request that does not queue. False if the origin's rules have not been read."""
+        """Returns False if the origin's rules bar the URL, or have not been read."""
         if not self.frontier.limits.obey_robots:
             return True
         origin = self.host(address.host).origin(address.origin)
         return origin.rules_until > -math.inf and origin.rules.allow(address.url)
 
-    def pause(self) -> None:
-        self.frontier.is_paused = True
-
-    def resume(self) -> None:
-        self.frontier.is_paused = False
-        wake_engine(self._crawler)
-
-    def connect_outlook(self, fetch: Fetch) -> ConnectOutlook:
-        return self.frontier.connect_outlook(fetch)
-
-    def release_worker(self, fetch: Fetch) -> None:
-        self.frontier.release_worker(fetch)
-        self._serve_workerless()
-        wake_engine(self._crawler)
-
-    def take_worker(self, fetch: Fetch) -> bool:
-        return self.frontier.take_worker(fetch)
-
-    async def wait_for_worker(self, fetch: Fetch) -> None:
-        """For a fetch that may have released its own. It goes before any that has not begun."""
-        if not self.frontier.take_worker(fetch):
-            granted = self._workerless[fetch] = asyncio.get_running_loop().create_future()
-            try:
-                await granted
-            finally:
-                self._workerless.pop(fetch, None)
-
-    def is_server_paced(self, address: str) -> bool:
-        return self.frontier.servers.is_paced(address)
-
-    async def wait_for_server(self, fetch: Fetch, address: str) -> None:
-        """Waits, with no worker, for a turn at a server that several hosts share."""
-        self.release_worker(fetch)
-        line = address, fetch.retries > 0  # retries show whether it is overloaded, so must not lag
-        async with self._server_lines.setdefault(line, asyncio.Lock()):
-            while not self.frontier.take_server_turn(fetch, address, self.now()):
-                wait = self.frontier.servers.ready_at(address) - self.now()
-                await asyncio.sleep(min(wait, _SERVER_POLL))  # the pace may rise meanwhile
-            await self.wait_for_worker(fetch)
-
-    async def turn(self, fetch: Fetch) -> None:
+    async def open(self, fetch: Fetch) -> None:
         """Waits until a request that is not in the frontier's queues may start.
 
         It polls, because the engine may be waiting for this very request and asking for no other.
@@ -174,22 +175,39 @@ class FrontierService(Service):
         finally:
             self._direct.pop(fetch, None)
 
-    def may_lag(self, fetch: Fetch) -> float:
-        return self.frontier.may_lag(fetch)
+    def lend_slot(self, fetch: Fetch) -> None:
+        self.frontier.lend_slot(fetch)
+        self._serve_slotless()
+        wake_engine(self._crawler)
 
-    async def turn_again(self, fetch: Fetch) -> None:
-        """For an open request that has missed its moment."""
-        self.release(fetch, None)
-        await self.turn(fetch)
+    async def wait_for_slot(self, fetch: Fetch) -> None:
+        """Waits until a fetch that lent out its slot has one again. It goes before new fetches."""
+        if not self.frontier.take_slot(fetch):
+            granted = self._slotless[fetch] = asyncio.get_running_loop().create_future()
+            try:
+                await granted
+            finally:
+                self._slotless.pop(fetch, None)
+
+    async def wait_for_server(self, fetch: Fetch, address: str) -> None:
+        """Waits, with no slot, until the pace of a server that several hosts share allows it."""
+        self.lend_slot(fetch)
+        # Retries show whether the server is overloaded, so they have a line of their own.
+        line = address, fetch.retries > 0 or fetch.target.is_look
+        async with self._server_lines.setdefault(line, asyncio.Lock()):
+            while not self.frontier.take_server_turn(fetch, address, self.now()):
+                wait = self.frontier.servers.ready_at(address) - self.now()
+                await asyncio.sleep(min(wait, _SERVER_POLL))  # the pace may rise meanwhile
+            await self.wait_for_slot(fetch)
 
     def unfinished(self) -> Iterator[Fetch]:
-        """After a stop: every waiting fetch that has begun, among others."""
+        """Yields, after a stop, every waiting fetch that has begun, and some that have not."""
         self.frontier.park(self.now())
         return self.backlog.whole_fetches()
 
-    def _serve_workerless(self) -> None:
-        while self._workerless and self.frontier.take_worker(fetch := next(iter(self._workerless))):
-            if not (granted := self._workerless.pop(fetch)).done():
+    def _serve_slotless(self) -> None:
+        while self._slotless and self.frontier.take_slot(fetch := next(iter(self._slotless))):
+            if not (granted := self._slotless.pop(fetch)).done():
                 granted.set_result(None)
 
     def _serve_direct(self, now: float) -> None:
@@ -208,3 +226,78 @@ class FrontierService(Service):
     def _close(self) -> None:
         self._cancel_timer()
         self.backlog.close()
+
+
+class Permit:
+    """The right to send one request under every limit. `async with` waits for it and returns it.
+
+    A fetch from the scheduler has it already.
+    """
+
+    __slots__ = ("_fetch", "_frontier", "_service", "granted_at")
+
+    def __init__(self, service: FrontierService, fetch: Fetch) -> None:
+        self._service, self._frontier, self._fetch = service, service.frontier, fetch
+
+    async def __aenter__(self) -> Self:
+        if not self._frontier.is_open(self._fetch):
+            await self._service.open(self._fetch)
+        self.granted_at = self._service.now()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.give_up()
+
+    @property
+    def seconds_held(self) -> float:
+        return self._service.now() - self.granted_at
+
+    @property
+    def crowd(self) -> int:
+        """Returns how many requests are open, this one included."""
+        return self._frontier.slots_in_use
+
+    @property
+    def may_lag(self) -> float:
+        return self._frontier.may_lag(self._fetch)
+
+    @property
+    def outlook(self) -> ConnectOutlook:
+        return self._frontier.connect_outlook(self._fetch)
+
+    def lend_slot(self) -> None:
+        self._service.lend_slot(self._fetch)
+
+    def take_slot(self) -> bool:
+        return self._frontier.take_slot(self._fetch)
+
+    async def lend_slot_after(self, seconds: float, work: Awaitable[_T]) -> _T:
+        """Returns the result of work that sends nothing. If it is slow, others use the slot."""
+        timer = asyncio.get_running_loop().call_later(seconds, self.lend_slot)
+        try:
+            return await work
+        finally:
+            timer.cancel()
+
+    async def wait_until_ready(self, addresses: Sequence[str]) -> None:
+        """Waits for a slot, and for the pace of the server at these addresses if that is shared."""
+        service, fetch = self._service, self._fetch
+        if shared := next(filter(self._frontier.servers.is_paced, addresses), None):
+            await service.wait_for_server(fetch, shared)
+        elif not self.take_slot():
+            await service.wait_for_slot(fetch)
+        # After a slow look-up, all the requests that waited for it would leave together.
+        if self.seconds_held > self.may_lag:
+            await self.renew()
+
+    async def renew(self) -> None:
+        """Waits for a new permit in place of this one, to make one more connection."""
+        self.give_up()
+        await self.__aenter__()
+
+    def report(self, result: AttemptResult | None) -> None:
+        """Returns the permit, and tells the frontier what the request showed of its host."""
+        self._service.finish(self._fetch, result)
+
+    def give_up(self) -> None:
+        self.report(None)

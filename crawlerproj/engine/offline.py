@@ -9,14 +9,11 @@ from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 
 from crawlerproj.engine.ordinary import OrdinaryFetch
-from crawlerproj.engine.overrides import with_overrides
+from crawlerproj.engine.requests import with_overrides
 from crawlerproj.frontier.backlog import INFERRED_MARK, NO_HOST, Queued
 from crawlerproj.ledger.backlog import DiskBacklog
 from crawlerproj.model.fetch import Fetch, Target
 from crawlerproj.model.urls import Address
-
-# In `meta`: the request has had no turn, or it has come back for one since the cache failed it.
-OFFLINE_KEY, MISSED_KEY = "crawlerproj_offline", "crawlerproj_missed"
 
 
 class OfflineQueue:
@@ -37,14 +34,14 @@ class OfflineQueue:
         return self._backlog.size
 
     def take(self, fetch: Fetch) -> bool:
-        """False if the fetch needs the network."""
-        is_taken = self._is_dry or self._is_answered_by_cache(fetch)
+        """Returns False if the fetch needs the network."""
+        is_taken = self._is_dry or (fetch.cache != "missed" and self._is_answered_by_cache(fetch))
         if is_taken:
             self._backlog.delay(fetch)
         return is_taken
 
     def take_from(self, entries: Sequence[Queued]) -> list[Queued]:
-        """Gives back those that need the network."""
+        """Returns those that need the network."""
         return [e for e in entries if e.host == NO_HOST or not self.take(_fetch_of(e))]
 
     def next(self) -> Fetch:
@@ -55,7 +52,7 @@ class OfflineQueue:
 
     def _is_answered_by_cache(self, fetch: Fetch) -> bool:
         cache, request = self._cache, _request_of(fetch)
-        if cache is None or request.meta.get("dont_cache") or MISSED_KEY in request.meta:
+        if cache is None or request.meta.get("dont_cache") or fetch.target.refetch:
             return False
         with suppress(Exception):  # the middleware logs a damaged entry when its turn comes
             if not cache.policy.should_cache_request(request):
@@ -68,7 +65,7 @@ class OfflineQueue:
 
 
 def _request_of(fetch: Fetch) -> Request:
-    """A copy, since the cache's policy may add headers to it."""
+    """Returns a copy, since the cache's policy may add headers to it."""
     if isinstance(fetch, OrdinaryFetch):
         return fetch.request.copy()
     return with_overrides(Request(fetch.url, meta={"verbatim_url": True}), fetch)

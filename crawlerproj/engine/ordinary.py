@@ -37,7 +37,7 @@ class OrdinaryFetch(Fetch):
     def wrap(
         cls, request: Request, earlier: Fetch | None = None, is_direct: bool = False
     ) -> "OrdinaryFetch":
-        """`earlier` is the fetch that a middleware has answered with this request."""
+        """Returns the request's fetch. `earlier` is one that a middleware answered with it."""
         meta = request.meta
         obeys_robots = not meta.get("dont_obey_robotstxt")
         try:
@@ -67,12 +67,12 @@ class OrdinaryFetch(Fetch):
         return self.request
 
     def log_refusal(self, fault: Fault) -> None:
-        """Scrapy logs nothing for an IgnoreRequest."""
+        """Logs why the request was not sent, which Scrapy does not do for an IgnoreRequest."""
         level = logging.DEBUG if fault == DISALLOWED else logging.WARNING
         logger.log(level, "Not sent: %s: %s", mask_password(self.url), fault.detail)
 
-    def adapt_response(self, response: Response) -> None:
-        """Makes one of libcurl's responses what Scrapy's own handlers would give."""
+    def check_size(self, response: Response) -> None:
+        """Raises for a response that was cut at DOWNLOAD_MAXSIZE, as Scrapy's own handlers do."""
         if "truncated" in response.flags:
             raise DownloadCancelledError(f"{self.request} is larger than DOWNLOAD_MAXSIZE.")
 

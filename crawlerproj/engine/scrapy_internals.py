@@ -1,9 +1,12 @@
-"""Every use of Scrapy's private parts. test_scrapy_internals.py pins what they rely on."""
+"""How we hook into Scrapy, with every use of its private parts.
+
+test_scrapy_internals.py pins what these rely on.
+"""
 
 import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from pydispatch import dispatcher
 from scrapy import Request, signals
@@ -16,8 +19,26 @@ from twisted.python.failure import Failure
 _Step = Callable[..., Coroutine[Any, Any, None]]
 
 
+class Service:
+    """A Scrapy extension: built once for each crawl, and looked up by whoever needs it."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    @classmethod
+    def of(cls, crawler: Crawler) -> Self:
+        service = crawler.get_extension(cls)
+        if service is None:
+            raise RuntimeError(f"{cls.__module__}.{cls.__name__} must stay in EXTENSIONS")
+        return service
+
+
 def wake_engine(crawler: Crawler) -> None:
-    """Left alone, the engine asks an idle scheduler again only every five seconds."""
+    """Has the engine ask the scheduler now. By itself it would wait for up to five seconds."""
     slot = crawler.engine._slot
     if slot and slot.closing is None:
         slot.nextcall.schedule()
@@ -29,7 +50,7 @@ def is_engine_busy(crawler: Crawler) -> bool:
 
 
 def requests_in_engine(crawler: Crawler) -> set[Request]:
-    """Those that have left the scheduler, and have yet to get through callbacks and pipelines."""
+    """Returns the requests that have left the scheduler and are not yet through the pipelines."""
     slot = crawler.engine._slot
     return slot.inprogress if slot else set()
 
@@ -51,7 +72,7 @@ class EngineSlot:
 
 
 def only_pipeline(crawler: Crawler) -> Any:
-    """Our own last pipeline, if no component of a user's would see an item before it."""
+    """Returns our own pipeline, or None if a user's component would see an item before it."""
     scraper = crawler.engine.scraper
     pipelines = list(getattr(scraper.itemproc, "middlewares", ()))
     parts = [scraper.itemproc, *pipelines]
@@ -68,7 +89,7 @@ def has_receivers(crawler: Crawler, signal: object) -> bool:
 
 
 class EngineView:
-    """What the download handler may ask of the engine."""
+    """What the HTTP client may ask of the engine."""
 
     def __init__(
         self, crawler: Crawler, is_reader_full: Callable[[], bool] = lambda: False
@@ -84,7 +105,7 @@ class EngineView:
 
 
 def skip_unheard_signals(crawler: Crawler) -> None:
-    """Saves a tenth of a small page's time. Most signals reach only Scrapy's counter."""
+    """Sends signals only if they have receivers, which saves a tenth of a small page's time."""
     manager: Any = crawler.signals
     send, send_async, count = (
         manager.send_catch_log,
@@ -112,7 +133,7 @@ def skip_unheard_signals(crawler: Crawler) -> None:
 
 
 def after_crawl(crawler: Crawler, check: Callable[[], None]) -> None:
-    """What `check` raises reaches whoever awaits the crawl. Scrapy only logs a signal's errors."""
+    """Calls `check` at the end. Unlike a signal's, its errors reach whoever awaits the crawl."""
     run_to_the_end = crawler.engine.start_async
 
     async def run_and_check(**options: Any) -> None:
@@ -141,7 +162,7 @@ def before_close(crawler: Crawler, prepare: Callable[[str], Awaitable[None]]) ->
 
 
 def on_new_crawler(runner: CrawlerRunnerBase, prepare: Callable[[Crawler], None]) -> None:
-    """Scrapy's commands make their crawlers themselves."""
+    """Calls `prepare` with each crawler that one of Scrapy's commands makes."""
     create = runner._create_crawler
 
     def create_and_prepare(spidercls: Any) -> Crawler:
@@ -153,7 +174,7 @@ def on_new_crawler(runner: CrawlerRunnerBase, prepare: Callable[[Crawler], None]
 
 
 def keep_suffix_list_offline() -> None:
-    """The cookie middleware would download the public suffix list on its first cookie."""
+    """Keeps the cookie middleware from downloading the public suffix list."""
     cookies: Any = sys.modules.get("scrapy.downloadermiddlewares.cookies")
     if cookies:
         cookies._split_domain = cookies.TLDExtract(
@@ -162,23 +183,36 @@ def keep_suffix_list_offline() -> None:
 
 
 class ScraperTasks:
-    """The tasks that are in callbacks and pipelines, which the engine would wait for for ever."""
+    """Tracks the tasks that are in callbacks and pipelines, so that a stop can cancel them.
 
-    def __init__(self, crawler: Crawler) -> None:
+    An item goes to the pipelines only if `admits` returns True for it.
+    """
+
+    def __init__(self, crawler: Crawler, admits: Callable[[Any], bool]) -> None:
         self.running: set[asyncio.Task[Any]] = set()
         self.cut_short: list[Request] = []  # those whose responses were not done with
         self._crawler = crawler
         self._is_cancelling = False
         scraper = self._scraper = cast(Any, crawler.engine.scraper)
         scraper._scrape = self._tracked(scraper._scrape)
-        scraper.start_itemproc_async = self._tracked(scraper.start_itemproc_async)
+        process_item = self._tracked(scraper.start_itemproc_async)
+
+        async def process_if_admitted(item: Any, **details: Any) -> None:
+            if admits(item):
+                await process_item(item, **details)
+
+        scraper.start_itemproc_async = process_if_admitted
         scraper.handle_spider_output_async = self._handle_output
 
     def start_item(self, item: Any) -> None:
         """Sends an item that has no response through the pipelines."""
-        task = asyncio.create_task(self._scraper.start_itemproc_async(item, response=None))
+        self.start(self._scraper.start_itemproc_async(item, response=None))
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
         self.running.add(task)
         task.add_done_callback(self._item_done)
+        return task
 
     def cancel(self) -> None:
         self._is_cancelling = True
@@ -209,7 +243,7 @@ class ScraperTasks:
         return run
 
     async def _handle_output(self, result: Any, request: Any, response: Any) -> None:
-        """Scrapy's own starts CONCURRENT_ITEMS tasks for each response, which a stop leaves."""
+        """Replaces Scrapy's method, whose CONCURRENT_ITEMS tasks a stop could not cancel."""
         process, most = self._scraper._process_spidermw_output_async, self._scraper.concurrent_items
         if most == 1:
             await self._pass_on(result, process, request, response)
@@ -239,6 +273,6 @@ class ScraperTasks:
 
 
 class QuickStats(MemoryStatsCollector):
-    """Saves another tenth: Scrapy's own looks for a deprecated argument on every call."""
+    """Scrapy's collector without its check for a deprecated argument, which costs a tenth."""
 
     __getattribute__ = object.__getattribute__

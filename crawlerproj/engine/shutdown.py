@@ -5,13 +5,13 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from math import inf
+from typing import cast
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from crawlerproj.engine.frontier_service import FetchOwner
-from crawlerproj.engine.scrapy_internals import ScraperTasks, after_crawl, before_close
-from crawlerproj.engine.services import Service
+from crawlerproj.engine.scrapy_internals import ScraperTasks, Service, after_crawl, before_close
 
 logger = logging.getLogger(__name__)
 
@@ -49,11 +49,11 @@ class Shutdown(Service):
 
     @property
     def cut_short(self) -> list[Request]:
-        """The requests whose callbacks or items were cancelled."""
+        """Returns the requests whose callbacks or items were cancelled."""
         return self.scraper_tasks.cut_short if self.has_cut_off else []
 
     def stop(self, reason: str, signal: int | None = None) -> None:
-        """The first reason stands."""
+        """Begins the stop. If it is called again, the first reason stands."""
         if reason != FINISHED:
             self.interrupted_at = min(self.interrupted_at, time.monotonic())
         self.is_urgent = self.is_urgent or self._is_list or reason in _URGENT
@@ -73,13 +73,21 @@ class Shutdown(Service):
         self.stop(BROKEN)
 
     def _opened(self) -> None:
-        self.scraper_tasks = ScraperTasks(self._crawler)
+        self.scraper_tasks = ScraperTasks(self._crawler, self._admits)
         before_close(self._crawler, self._wind_down)
         if not self._is_list:
             after_crawl(self._crawler, self._raise_error)
         self._is_open = True
         if self.reason:
             self._closing = asyncio.create_task(self._close())
+
+    def _admits(self, item: object) -> bool:
+        spider = self._crawler.spider
+        try:
+            return not self._is_list or cast(FetchOwner, spider).admit_item(item)
+        except Exception as error:
+            self.fail(error)
+            return False
 
     def _raise_error(self) -> None:
         if self.error:
@@ -110,7 +118,7 @@ class Shutdown(Service):
             self._cut_off()
 
     def _cut_off(self) -> None:
-        """In this order, or a pipeline would pass on an item whose downloads were aborted."""
+        """Cancels pipelines first, or one would pass on an item whose downloads were aborted."""
         self.has_cut_off = True
         self.scraper_tasks.cancel()
         for callback in self.on_cut_off:

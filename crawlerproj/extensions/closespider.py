@@ -8,7 +8,7 @@ from math import inf
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from crawlerproj.engine.services import Service
+from crawlerproj.engine.scrapy_internals import Service
 from crawlerproj.engine.shutdown import Shutdown
 
 DEADLINE = "closespider_timeout"

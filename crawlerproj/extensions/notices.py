@@ -8,7 +8,7 @@ from scrapy.crawler import Crawler
 from crawlerproj.config import ignored
 from crawlerproj.config.components import own_components
 from crawlerproj.engine.frontier_service import FetchOwner
-from crawlerproj.engine.services import Service
+from crawlerproj.engine.scrapy_internals import Service
 from crawlerproj.model.fetch import META_KEY
 
 logger = logging.getLogger(__name__)

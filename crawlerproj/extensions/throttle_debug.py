@@ -9,7 +9,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from crawlerproj.engine.frontier_service import FrontierService
-from crawlerproj.engine.services import Service
+from crawlerproj.engine.scrapy_internals import Service
 from crawlerproj.model.fetch import META_KEY
 
 logger = logging.getLogger(__name__)

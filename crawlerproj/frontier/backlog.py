@@ -1,12 +1,13 @@
 """What the frontier needs from the store of everything that does not fit in memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from crawlerproj.model.fetch import Fetch
 
 FREE_QUEUE = "free"  # for fetches that robots.txt and the breaker do not hold up
 INFERRED_MARK = "?"  # ends the key of a queue whose URLs were typed with no scheme
+LOOK_MARK = "!"  # begins the key of a queue that holds the fetches of a second look
 NO_HOST = ""  # where excluded URLs queue, so that their real host is never contacted
 
 
@@ -15,10 +16,16 @@ def origin_key(origin: str, scheme_inferred: bool) -> str:
 
 
 def queue_key(fetch: Fetch) -> str:
-    """Which of its host's queues a fetch waits in."""
-    if not fetch.target.obeys_robots:
-        return FREE_QUEUE
-    return origin_key(fetch.origin, fetch.scheme_inferred)
+    """Returns which of its host's queues a fetch waits in."""
+    target = fetch.target
+    key = origin_key(fetch.origin, fetch.scheme_inferred) if target.obeys_robots else FREE_QUEUE
+    return LOOK_MARK + key if target.is_look else key
+
+
+def origin_in(key: str) -> str:
+    """Returns the origin of a queue, or "" for the free queue."""
+    name = key.removeprefix(LOOK_MARK).removesuffix(INFERRED_MARK)
+    return "" if name == FREE_QUEUE else name
 
 
 class Queued(NamedTuple):
@@ -56,10 +63,10 @@ class Backlog(Protocol):
         """Tells parked or unknown hosts of fetches just queued for them."""
 
     def take(self, host: str, queue: str, count: int) -> tuple[list[Fetch], bool]:
-        """The first fetches of a queue, and whether more are left."""
+        """Removes and returns the first fetches of a queue, and says whether more are left."""
 
-    def take_probe(self, host: str, queue: str, place: float) -> Fetch | None:
-        """A fetch that is no retry, from about that share of the way along the queue."""
+    def take_untried(self, host: str, queue: str, position: float) -> Fetch | None:
+        """Removes and returns a fetch that is no retry, from that share of the way along."""
 
     def queues(self, host: str) -> list[str]: ...
 
@@ -68,7 +75,10 @@ class Backlog(Protocol):
     def release(self, now: float, count: int) -> list[Fetch]: ...
 
     def check_out(self, count: int, now: float) -> list[ParkedHost]:
-        """Awake hosts, those with the most fetches first."""
+        """Checks out hosts that are awake, those with the most fetches first."""
+
+    def check_out_among(self, names: Collection[str], now: float) -> list[ParkedHost]:
+        """Checks out those of these hosts that are parked, awake and have fetches."""
 
     def check_out_named(self, name: str) -> ParkedHost: ...
 

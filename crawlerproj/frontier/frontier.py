@@ -6,6 +6,9 @@ Invariants, each held by a property test:
 - When `next` gives nothing, `wake_at` is no later than the first moment that a fetch may start.
 - Every fetch handed in comes out of `next` once: to be requested, or with a reason to skip it.
 
+A slot is one of CONCURRENT_REQUESTS. An open request holds one, unless it has lent it out while
+it waits for a name, a connection or a shared server.
+
 Memory holds a bounded number of hosts and fetches. The rest wait in the backlog.
 """
 
@@ -15,21 +18,21 @@ from math import inf
 from random import Random
 from typing import NamedTuple
 
+from crawlerproj.frontier.attempts import AttemptResult
 from crawlerproj.frontier.backlog import Backlog, Queued
-from crawlerproj.frontier.bucket import TokenBucket
-from crawlerproj.frontier.feedback import HostFeedback
 from crawlerproj.frontier.host import Host, Lease
-from crawlerproj.frontier.limits import Limits
+from crawlerproj.frontier.limits import Limits, TokenBucket
 from crawlerproj.frontier.pool import HostPool
 from crawlerproj.frontier.queues import Queues
 from crawlerproj.frontier.robots import RobotsResult
 from crawlerproj.frontier.servers import SharedServers
-from crawlerproj.model.fetch import Fetch
+from crawlerproj.model.fetch import Fetch, HostCondition
 from crawlerproj.model.statuses import REDIRECTS
 from crawlerproj.model.urls import Address
 
 _RELEASED_AT_ONCE = 256
 _MOVES_AT_ONCE = 256  # that yield no fetch; then the event loop has its turn
+_OFF_WIRE_PER_SLOT = 8
 _HOST_LAG, _TOTAL_LAG = 0.02, 0.25  # the latter spares an ordinary look-up a second token
 # A host is critical when its work would take this share of the time that all the rest needs.
 _CRITICAL_SHARE = 0.7
@@ -54,7 +57,9 @@ class Frontier:
         self.limits, self._backlog = limits, backlog
         self.bucket = TokenBucket(limits.rate, limits.burst)
         self.servers = SharedServers(limits)
-        self.is_paused = False  # while our own side is down
+        # A second look sets these two. Neither holds up its own requests.
+        self.window: float = inf  # slots that may be used
+        self.is_paused = False
         self._leases: dict[Fetch, Lease] = {}
         self._pool = HostPool(limits, backlog, random or Random())
         self._queues = Queues(limits, backlog, self._pool)
@@ -65,9 +70,13 @@ class Frontier:
         return len(self._leases)
 
     @property
+    def slots_in_use(self) -> int:
+        return len(self._leases) - self._pool.off_wire
+
+    @property
     def is_full(self) -> bool:
-        """Every worker is taken."""
-        return len(self._leases) - self._pool.off_wire >= self.limits.concurrency
+        """Returns True if no slot is free, even for a second look."""
+        return self.slots_in_use >= self.limits.concurrency
 
     @property
     def waiting(self) -> int:
@@ -75,30 +84,33 @@ class Frontier:
 
     @property
     def has_ready(self) -> bool:
-        """Whether some host could take a request, if the totals allowed one."""
+        """Returns True if some host could take a request, were the totals to allow one."""
         return self._pool.has_ready
 
     @property
     def wake_at(self) -> float:
-        """When `next` is worth asking again, unless a request finishes first."""
-        if self.is_full or self.is_paused or not self.waiting:
+        """Returns when `next` is worth asking again, unless a request finishes first."""
+        pool = self._pool
+        if self.is_full or not self.waiting:
             return inf
-        work_at = -inf if self.has_ready else min(self._pool.next_wake, self._backlog.next_due)
-        return max(work_at, self.bucket.ready_at)
+        if self._starts_only_looks():
+            work_at = -inf if pool.has_ready_look else pool.snoozed_until
+        else:
+            work_at = -inf if pool.has_ready else pool.next_wake
+        return max(min(work_at, self._backlog.next_due), self.bucket.ready_at)
 
     def has_room(self, now: float) -> bool:
-        """Whether a worker is free and nothing that waits can use it."""
-        return not (self.is_full or self.has_ready) and self._backlog.next_wake > now
+        """Returns True if a slot is free and nothing that waits can use it."""
+        if self.is_full or self._starts_only_looks():
+            return False
+        return not self.has_ready and self._backlog.next_wake > now
 
     def host(self, name: str, now: float) -> Host:
-        """For reading only."""
+        """Returns a host, which the caller must not change."""
         return self._pool.get(name, now)
 
     def is_open(self, fetch: Fetch) -> bool:
         return fetch in self._leases
-
-    def started_at(self, fetch: Fetch) -> float:
-        return self._leases[fetch].started
 
     def add(self, entries: Sequence[Queued], now: float) -> None:
         self._backlog.add(entries)
@@ -115,9 +127,10 @@ class Frontier:
     def push(self, fetch: Fetch, now: float) -> None:
         """Takes in a single fetch: new, redirected, or to be retried at `fetch.due`."""
         pool = self._pool
+        is_crowded = fetch.host not in pool.hosts and pool.working >= 2 * pool.capacity
         if fetch.due > now:
             self._backlog.delay(fetch)
-        elif fetch.host not in pool.hosts and pool.working >= 2 * pool.capacity:
+        elif is_crowded and not fetch.target.is_look:
             self._backlog.put([fetch])
             self._backlog.credit({fetch.host: 1})
         else:
@@ -132,19 +145,23 @@ class Frontier:
         self._pool.place(host, now)
 
     def next(self, now: float) -> Fetch | None:
-        """A fetch that is now open and must be finished, or one that carries a `skip_reason`."""
-        if self.is_full or self.is_paused or self.bucket.ready_at > now:
+        """Returns a fetch that is now open and must be finished, or one with a `skip_reason`."""
+        if self.is_full or self.bucket.ready_at > now:
             return None
+        pool, only_looks = self._pool, self._starts_only_looks()
         for _ in range(_MOVES_AT_ONCE):
             if self._backlog.next_due <= now:
                 for released in self._backlog.release(now, _RELEASED_AT_ONCE):
                     self.push(released, now)
-            self._pool.wake(now)
-            if host := self._pool.pick(_CRITICAL_SHARE * self._time_left()):
+            pool.wake(now)
+            host = pool.pick_look()
+            if host is None and not only_looks:
+                host = pool.pick(_CRITICAL_SHARE * self._time_left())
+            if host:
                 choice = self._queues.choose(host, now)
                 if choice and not choice.fetch.skip_reason:
-                    self._start(host, choice.fetch, now, choice.is_probe)
-                self._pool.place(host, now)
+                    self._start(host, choice.fetch, now, choice.is_trial)
+                pool.place(host, now)
                 if choice:
                     return choice.fetch
             elif self._backlog.next_due > now:
@@ -152,7 +169,7 @@ class Frontier:
         return None
 
     def may_lag(self, fetch: Fetch) -> float:
-        """How late an open fetch may reach the wire without crowding those that follow it."""
+        """Returns how late an open fetch may reach the wire without crowding those after it."""
         if fetch not in self._leases:
             return inf
         if self._leases[fetch].host.is_paced:
@@ -160,8 +177,8 @@ class Frontier:
         return _TOTAL_LAG if self.limits.rate else inf
 
     def try_start(self, fetch: Fetch, now: float) -> bool:
-        """Opens a fetch that did not queue, if the limits allow it now."""
-        if self.is_full or self.is_paused or max(self.bucket.ready_at, fetch.due) > now:
+        """Opens a fetch that did not queue, if the limits allow it now. Returns True if so."""
+        if self.is_full or max(self.bucket.ready_at, fetch.due) > now:
             return False
         host = self._pool.get(fetch.host, now)
         if host.free_at > now:
@@ -170,25 +187,26 @@ class Frontier:
         self._pool.place(host, now)
         return True
 
-    def release_worker(self, fetch: Fetch) -> None:
-        """For an open fetch that has yet to send anything, and may wait long before it does."""
+    def lend_slot(self, fetch: Fetch) -> None:
+        """Frees the slot of an open fetch that has sent nothing, and may not for a long time."""
         lease = self._leases.get(fetch)
-        if lease and lease.has_worker and self._pool.off_wire < self.limits.off_wire:
-            lease.has_worker = False
+        most = min(self.limits.off_wire, _OFF_WIRE_PER_SLOT * (self.window + 4))
+        if lease and lease.has_slot and self._pool.off_wire < most:
+            lease.has_slot = False
             self._pool.off_wire += 1
 
-    def take_worker(self, fetch: Fetch) -> bool:
-        """Says whether a fetch that has released its worker may send now."""
+    def take_slot(self, fetch: Fetch) -> bool:
+        """Returns True if the fetch has a slot, or could take one again, and so may send now."""
         lease = self._leases.get(fetch)
-        if lease and not lease.has_worker:
-            if self.is_full:
+        if lease and not lease.has_slot:
+            if self.is_full or (self.slots_in_use >= self.window and not fetch.target.is_look):
                 return False
-            lease.has_worker = True
+            lease.has_slot = True
             self._pool.off_wire -= 1
         return True
 
     def take_server_turn(self, fetch: Fetch, address: str, now: float) -> bool:
-        """Says whether the pace of a shared server lets an open fetch go on now."""
+        """Returns True if the pace of a shared server lets an open fetch go on now."""
         if self.servers.ready_at(address) > now:
             return False
         self.servers.take(address, now)
@@ -208,50 +226,60 @@ class Frontier:
         return ConnectOutlook(
             is_proven=origin.has_answered and not origin.breaker.strikes,
             is_doubtful=host.state.is_silent,
-            needs_whole_timeout=is_slow or lease.is_probe or fetch.scheme_inferred,
+            needs_whole_timeout=is_slow or lease.is_trial or fetch.scheme_inferred,
             may_close=is_last and self._redirect_share < _FEW_REDIRECTS,
             is_brief=is_one_of_many and not origin.has_answered,
         )
 
-    def finish(self, fetch: Fetch, feedback: HostFeedback | None, now: float) -> None:
-        """Frees the place of an open fetch. `feedback` is None if it never reached the wire."""
+    def finish(self, fetch: Fetch, result: AttemptResult | None, now: float) -> None:
+        """Closes an open fetch, and notes on it what is known of its host.
+
+        `result` is None if the request showed nothing of the host.
+        """
         lease = self._leases.pop(fetch)
         host = lease.host
-        if not lease.has_worker:
+        if not lease.has_slot:
             self._pool.off_wire -= 1
-        host.finish(lease, fetch, feedback, now)
+        fetch.host_condition = host.finish(lease, fetch, result, now)
         self._pool.place(host, now)
-        if feedback is None:
+        if result is None:
             return
-        is_accepted = feedback.status in host.own.accepted
-        if feedback.address and self.limits.autothrottle and not is_accepted:
-            self.servers.note(feedback.address, fetch, feedback, lease.started, now)
-        if feedback.status and feedback.latency is not None:
-            known = self._mean_latency or feedback.latency
-            self._mean_latency = known + 0.02 * (feedback.latency - known)
-            self._redirect_share += 0.02 * ((feedback.status in REDIRECTS) - self._redirect_share)
+        if result.address and self.limits.autothrottle and result.status not in host.own.accepted:
+            is_overloaded = self.servers.note(result.address, fetch, result, lease.started, now)
+            if is_overloaded and fetch.host_condition is HostCondition.UP:
+                fetch.host_condition = HostCondition.FLAKY
+        if result.status:
+            known = self._mean_latency or result.latency
+            self._mean_latency = known + 0.02 * (result.latency - known)
+            self._redirect_share += 0.02 * ((result.status in REDIRECTS) - self._redirect_share)
 
     def park(self, now: float) -> None:
         """Leaves every waiting fetch in the backlog."""
         self._pool.park_waiting(now)
 
     def bottleneck(self, now: float) -> str | None:
-        """The limit that keeps waiting fetches from starting, in the user's words."""
+        """Returns the limit that keeps waiting fetches from starting, in the user's words."""
         if self.is_paused:
             return None
         if self.has_ready:
             if self.is_full:
                 return "CONCURRENT_REQUESTS"
+            if self.slots_in_use >= self.window:
+                return "this machine's connection, which failed with more requests at once"
             return "RATE_LIMIT" if self.bucket.ready_at > now else None
         host = max(self._pool.hosts.values(), key=lambda host: host.waiting, default=None)
         return host.bottleneck(now) if host and host.waiting else None
+
+    def _starts_only_looks(self) -> bool:
+        return self.is_paused or self.slots_in_use >= self.window
 
     def _time_left(self) -> float:
         limits = self.limits
         per_url = self._mean_latency / limits.concurrency
         return self.waiting * (max(per_url, 1 / limits.rate) if limits.rate else per_url)
 
-    def _start(self, host: Host, fetch: Fetch, now: float, is_probe: bool = False) -> None:
-        self._leases[fetch] = Lease(host, host.origin(fetch.origin), now, is_probe)
+    def _start(self, host: Host, fetch: Fetch, now: float, is_trial: bool = False) -> None:
+        self._leases[fetch] = Lease(host, host.origin(fetch.origin), now, is_trial)
+        fetch.began_at = min(fetch.began_at, now)
         self.bucket.take(now)
         host.start(now)

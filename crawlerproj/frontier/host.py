@@ -1,22 +1,69 @@
-"""One host: when it may next be asked, and how its answers change that."""
+"""One host: its origins and queues, when it may next be asked, and how answers change that."""
 
 from collections import deque
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from math import inf
 from random import Random
 
 from crawlerproj.frontier import robots
-from crawlerproj.frontier.backlog import FREE_QUEUE, INFERRED_MARK, NO_HOST
-from crawlerproj.frontier.bucket import TokenBucket
-from crawlerproj.frontier.feedback import HostFeedback, excuse_last_attempt
-from crawlerproj.frontier.limits import Limits
-from crawlerproj.frontier.origin import SKIP_LIFETIME, Origin
-from crawlerproj.frontier.quota import Quota, QuotaState
+from crawlerproj.frontier.attempts import AttemptResult
+from crawlerproj.frontier.backlog import INFERRED_MARK, LOOK_MARK, NO_HOST, origin_in
+from crawlerproj.frontier.breaker import DOWN_FOR, Breaker, State
+from crawlerproj.frontier.limits import Limits, TokenBucket
+from crawlerproj.frontier.quota import QuotaState
 from crawlerproj.frontier.throttle import Throttle
-from crawlerproj.model.fetch import Fetch
+from crawlerproj.model.fetch import Fetch, HostCondition, Refetch
 from crawlerproj.model.outcomes import EXCLUDED, Fault
 from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.statuses import wait_too_long_fault
+
+
+class RobotsRequest(Enum):
+    """Who has a request out for an origin's robots.txt."""
+
+    NOBODY = auto()
+    CRAWL = auto()
+    LOOK = auto()  # a second look sends its own, because the crawl's may be paused
+
+
+@pickled_by_position
+@dataclass(slots=True)
+class Origin:
+    """One scheme and port of a host: its robots.txt, whether it is up, and whether it has TLS."""
+
+    rules: robots.Rules = robots.ALLOW_ALL
+    rules_until: float = -inf
+    robots_request: RobotsRequest = RobotsRequest.NOBODY
+    breaker: Breaker = field(default_factory=Breaker)
+    has_answered: bool = False
+    https_fault: Fault | None = None  # if set, URLs that were typed with no scheme go to http
+    has_been_slow_to_connect: bool = False
+    forgotten_at: float = -inf
+
+    @property
+    def awaits_answer(self) -> bool:
+        """Returns True while its URLs wait for robots.txt or for a trial."""
+        return self.robots_request is not RobotsRequest.NOBODY or self.breaker.trial_at == inf
+
+    def note_contact(self, fetch: Fetch, result: AttemptResult) -> None:
+        fault = result.fault
+        if result.status:
+            self.has_answered, self.https_fault = True, None
+        elif fault and (fault.no_tls or fetch.may_fall_back(fault)):
+            if not self.has_answered:
+                self.https_fault = fault._replace(sighting=fetch.sighting)
+            self.has_been_slow_to_connect |= result.is_timeout
+        if self.has_answered:
+            fetch.scheme_inferred = False
+
+    def forget_failures(self, refetch: Refetch, now: float) -> None:
+        """Drops what may have been learned in a time of trouble, once for each such time."""
+        if refetch.at > self.forgotten_at:
+            self.forgotten_at, self.https_fault = now, None
+            self.breaker.forget_being_down()
+            if refetch.reason == "spoiled":  # a portal's page would have passed for robots.txt
+                self.rules_until = -inf
 
 
 @pickled_by_position
@@ -32,48 +79,45 @@ class HostState:
     crawl_delay: float = 0
     quota: QuotaState | None = None
     is_silent: bool = False  # it has never answered, and has let a request time out
-    failed_lookups: int = 0  # in a row
-    failed_lookup_at: float | None = None
     skip_reason: Fault | None = None
     skip_until: float = -inf
-
-    def skip_urls(self, reason: Fault, until: float) -> None:
-        self.skip_reason, self.skip_until = reason, until
 
 
 class OriginQueue:
     """The queue of one origin. Its head is here and the rest in the backlog."""
 
-    __slots__ = ("has_more", "head", "key", "origin", "scheme_inferred")
+    __slots__ = ("has_more", "head", "is_look", "key", "origin", "scheme_inferred")
 
     def __init__(self, key: str, origin: Origin | None) -> None:
         self.key = key
         self.origin = origin  # None in the free queue
-        self.scheme_inferred = key.endswith(INFERRED_MARK)
+        self.scheme_inferred, self.is_look = key.endswith(INFERRED_MARK), key.startswith(LOOK_MARK)
         self.head: deque[Fetch] = deque()
         self.has_more = False
 
     def ready_at(self, now: float) -> float | None:
-        """None when its fetches leave without a request, and so wait for nothing."""
+        """Returns when its origin may be asked, or None if its fetches leave with no request."""
         origin = self.origin
         if origin is None:
             return -inf
-        if now < origin.skip_until or (self.scheme_inferred and origin.no_tls):
+        if origin.breaker.is_down(now) or (self.scheme_inferred and origin.https_fault):
             return None
-        if origin.awaits_robots or origin.breaker.probe_out:
+        if self.is_look:
+            return inf if origin.robots_request is RobotsRequest.LOOK else -inf
+        if origin.robots_request is not RobotsRequest.NOBODY:
             return inf
-        return origin.breaker.paused_until
+        return origin.breaker.trial_at
 
 
 @dataclass(slots=True)
 class Lease:
-    """The place that an open request holds. A cached redirect may move its fetch on meanwhile."""
+    """The frontier's record of an open request. A cached redirect may move its fetch meanwhile."""
 
     host: "Host"
     origin: Origin
     started: float
-    is_probe: bool = False
-    has_worker: bool = True  # it counts against CONCURRENT_REQUESTS
+    is_trial: bool = False
+    has_slot: bool = True  # it counts against CONCURRENT_REQUESTS
 
 
 class Host:
@@ -87,11 +131,11 @@ class Host:
         self.state = state or HostState(TokenBucket(self.own.rate))
         self.queues: dict[str, OriginQueue] = {}
         self.waiting = self.open = 0
-        self.to_come = 0  # fetches that wait with the driver, when this is a child process
-        self.ticket = self.arrival = 0  # the pool's
+        self.to_come = 0  # fetches that wait with the driver, when this is a worker process
+        self.ticket = self.arrival = 0  # for the pool's heaps
         self._delay = self.own.delay
         if name == NO_HOST:
-            self.state.skip_urls(EXCLUDED, inf)
+            self.state.skip_reason, self.state.skip_until = EXCLUDED, inf
 
     def origin(self, name: str) -> Origin:
         origins = self.state.origins
@@ -99,26 +143,26 @@ class Host:
 
     def queue(self, key: str) -> OriginQueue:
         if key not in self.queues:
-            origin = None if key == FREE_QUEUE else self.origin(key.removesuffix(INFERRED_MARK))
-            self.queues[key] = OriginQueue(key, origin)
+            name = origin_in(key)
+            self.queues[key] = OriginQueue(key, self.origin(name) if name else None)
         return self.queues[key]
 
     def count_out(self, queue: OriginQueue) -> None:
-        """A fetch has been taken from the queue."""
+        """Notes that a fetch has been taken from the queue."""
         self.waiting -= 1
         if not queue.head and not queue.has_more:
             del self.queues[queue.key]
 
     @property
     def gap(self) -> float:
-        """The least time from one request to the next, the rate limit aside."""
+        """Returns the least time from one request to the next, the rate limit aside."""
         gap = max(self._delay, self.state.crawl_delay)
         rule = self.limits.autothrottle
         return max(gap, self.state.throttle.delay(rule)) if rule else gap
 
     @property
     def is_paced(self) -> bool:
-        """By a limit that someone has set, as AutoThrottle's is not."""
+        """Returns True if a user or robots.txt has set its pace. AutoThrottle does not count."""
         return bool(self.own.rate or self.own.delay or self.state.crawl_delay)
 
     @property
@@ -129,7 +173,7 @@ class Host:
 
     @property
     def free_at(self) -> float:
-        """When its own limits allow the next request."""
+        """Returns when its own limits allow the next request."""
         if self.open >= self.own.concurrency:
             return inf
         state = self.state
@@ -137,7 +181,7 @@ class Host:
         return max(free_at, state.quota.ready_at) if state.quota else free_at
 
     def bottleneck(self, now: float) -> str | None:
-        """The limit of its own that holds it back, in the user's words."""
+        """Returns the limit of its own that holds it back, in the user's words."""
         state = self.state
         if self.open >= self.own.concurrency:
             return "CONCURRENT_REQUESTS_PER_DOMAIN"
@@ -152,15 +196,17 @@ class Host:
         return "DOWNLOAD_DELAY" if self.gap <= self.own.delay * 2 else "AutoThrottle"
 
     def next_queue(self, now: float) -> tuple[float, OriginQueue | None]:
-        """The queue that can move first, and when."""
+        """Returns when a queue can next move, and which. A second look goes before all others."""
         soonest, first = inf, None
         for queue in self.queues.values():
             ready_at = queue.ready_at(now)
             if ready_at is None or now < self.state.skip_until:
-                return -inf, queue
-            if ready_at < soonest:
+                ready_at = -inf
+            else:
+                ready_at = max(ready_at, self.free_at)
+            if first is None or (not queue.is_look, ready_at) < (not first.is_look, soonest):
                 soonest, first = ready_at, queue
-        return max(soonest, self.free_at), first
+        return soonest, first
 
     def start(self, now: float) -> None:
         self.open += 1
@@ -171,89 +217,74 @@ class Host:
         if self.own.jitter:
             self._delay = self.own.delay * (1 + self.own.jitter * self._random.uniform(-1, 1))
 
-    def finish(self, lease: Lease, fetch: Fetch, feedback: HostFeedback | None, now: float) -> None:
-        """`feedback` is None when the request showed nothing of the host."""
+    def finish(
+        self, lease: Lease, fetch: Fetch, result: AttemptResult | None, now: float
+    ) -> HostCondition:
+        """Takes in how a request ended. `result` is None if it showed nothing of the host."""
         self.open -= 1
-        origin, state = lease.origin, self.state
-        if lease.is_probe:
-            origin.breaker.probe_out = False
-        if feedback is None:
-            return
-        origin.note_contact(fetch, feedback)
-        state.is_silent = feedback.is_timeout and not origin.has_answered
-        if feedback.status:
-            state.failed_lookup_at = None
-        if feedback.quota:
-            self._note_quota(feedback.quota, lease.started, now)
-        if feedback.retry_after is not None:
-            self._pause("Retry-After", feedback.retry_after, now)
-        if feedback.fault and feedback.fault.error == "dns":
-            self._note_failed_lookup(lease, feedback.fault, now)
-        elif not (fetch.scheme_inferred and origin.no_tls):
-            self._adapt_pace(lease, fetch, feedback, now)
-            if fetch.target.purpose != "robots":
-                self._watch_origin(lease, fetch, feedback, now)
+        origin, breaker = lease.origin, lease.origin.breaker
+        if lease.is_trial:
+            breaker.note_trial_ended()
+        if result is None:
+            return HostCondition.UP
+        origin.note_contact(fetch, result)
+        self.state.is_silent = result.is_timeout and not origin.has_answered
+        self._obey_waits(result, lease.started, now)
+        if result.fault and fetch.may_fall_back(result.fault):
+            return HostCondition.UP
+        self._adapt_pace(lease, fetch, result, now)
+        if fetch.target.purpose == "robots":
+            return HostCondition.UP
+        if result.status in self.own.accepted or not breaker.is_strike(result):
+            breaker.note_answer(fetch, result, lease.started)
+            return HostCondition.UP
+        condition = breaker.note_strike(
+            fetch, result, lease.is_trial, self.limits, self._random, now
+        )
+        if breaker.state is State.WAITING:
+            self.state.throttle.undo_run()
+        elif (
+            breaker.are_refusals_the_pages_own and result.is_refusal and not result.blames_our_pace
+        ):
+            self.state.throttle.forget_overload()
+        return condition
 
     def set_robots(self, name: str, rules: robots.RobotsResult, now: float) -> None:
-        origin = self.origin(name)
-        origin.awaits_robots = False
+        origin, longest = self.origin(name), self.limits.max_retry_after
+        origin.robots_request = RobotsRequest.NOBODY
         if isinstance(rules, Fault):
-            origin.skip_urls(rules, now + SKIP_LIFETIME)
-        elif rules and rules.delay > self.limits.max_retry_after:
-            fault = wait_too_long_fault("Crawl-delay", rules.delay, self.limits.max_retry_after)
-            origin.skip_urls(fault, now + robots.LIFETIME)
+            origin.breaker.go_down(rules, now + DOWN_FOR)
+        elif rules and rules.delay > longest:
+            fault = wait_too_long_fault("Crawl-delay", rules.delay, longest)
+            origin.breaker.go_down(fault, now + robots.LIFETIME)
         elif rules:
             origin.rules, origin.rules_until = rules, now + robots.LIFETIME
             self.state.crawl_delay = max(self.state.crawl_delay, rules.delay)
 
-    def _pause(self, source: str, seconds: float, now: float) -> None:
-        if seconds > self.limits.max_retry_after:
-            fault = wait_too_long_fault(source, seconds, self.limits.max_retry_after)
-            self.state.skip_urls(fault, now + seconds)
-        else:
-            self.state.paused_until = max(self.state.paused_until, now + seconds)
+    def _obey_waits(self, result: AttemptResult, started: float, now: float) -> None:
+        """Pauses the host for its Retry-After, and keeps to the quota that it announces."""
+        state, longest, asked = self.state, self.limits.max_retry_after, result.retry_after
+        if asked is not None and asked <= longest:
+            state.paused_until = max(state.paused_until, now + asked)
+            state.quota = None
+        elif asked is not None and result.status != 503:  # a 503 is left to the breaker
+            state.skip_reason = wait_too_long_fault("Retry-After", asked, longest)
+            state.skip_until = now + asked
+        elif result.quota and result.quota.resets_in <= longest:
+            # A later reset could only end the host's URLs, and that takes a refusal.
+            state.quota = state.quota or QuotaState()
+            state.quota.update(result.quota, started, self.open, now)
+            if not result.quota.remaining:
+                state.paused_until = max(state.paused_until, now + result.quota.resets_in)
 
-    def _note_quota(self, quota: Quota, started: float, now: float) -> None:
-        if not quota.remaining:
-            self._pause("rate limit", quota.resets_in, now)
-        state = self.state.quota = self.state.quota or QuotaState()
-        bearable = quota._replace(resets_in=min(quota.resets_in, self.limits.max_retry_after))
-        state.update(bearable, started, self.open, now)
-
-    def _note_failed_lookup(self, lease: Lease, fault: Fault, now: float) -> None:
-        """The host's URLs wait for the retries of its first, and share the last one's fate."""
-        state, limits = self.state, self.limits
-        if state.failed_lookup_at is not None and lease.started < state.failed_lookup_at:
-            return
-        state.failed_lookups = 1 if state.failed_lookup_at is None else state.failed_lookups + 1
-        state.failed_lookup_at = now
-        if state.failed_lookups > (1 if fault.no_such_name else limits.probes):
-            state.skip_urls(fault, now + SKIP_LIFETIME)
-            state.failed_lookup_at = None
-        else:
-            pause = limits.backoff.delay(state.failed_lookups, self._random)
-            state.paused_until = max(state.paused_until, now + pause)
-
-    def _adapt_pace(self, lease: Lease, fetch: Fetch, feedback: HostFeedback, now: float) -> None:
-        throttle = self.state.throttle
-        if feedback.is_timeout or feedback.is_refusal:
-            is_news = feedback.speaks_for_host(fetch) and not lease.origin.breaker.is_waiting
-            if self.limits.autothrottle and is_news:
+    def _adapt_pace(self, lease: Lease, fetch: Fetch, result: AttemptResult, now: float) -> None:
+        throttle, limits = self.state.throttle, self.limits
+        if result.is_timeout or result.is_refusal:
+            is_away = lease.origin.breaker.state is State.WAITING
+            is_about_pace = not (is_away or result.asks_too_much(limits.max_retry_after))
+            if limits.autothrottle and is_about_pace and result.speaks_for_host(fetch):
                 throttle.note_overload(lease.started, self.time_per_url, now)
-        elif feedback.status:
+        elif result.status:
             throttle.note_answer(lease.started)
-            # A static file says little about the pages.
-            if fetch.target.purpose != "robots" and feedback.latency is not None:
-                throttle.measure(feedback.latency)
-
-    def _watch_origin(self, lease: Lease, fetch: Fetch, feedback: HostFeedback, now: float) -> None:
-        origin = lease.origin
-        if feedback.status in self.own.accepted or not origin.is_strike(feedback):
-            origin.note_life(feedback.status)
-            return
-        origin.note_strike(fetch, feedback, lease.is_probe, self.limits, self._random, now)
-        if origin.breaker.is_waiting:
-            self.state.throttle.undo_run()
-            fetch.excuse()
-        elif feedback.is_refusal and origin.refuses_at_random:
-            excuse_last_attempt(fetch, self.limits)
+            if fetch.target.purpose != "robots":  # a static file says little about the pages
+                throttle.measure(result.latency)

@@ -1,9 +1,25 @@
-"""Everything that bounds a crawl, as values."""
+"""Everything that bounds a crawl, as values, and the token bucket that keeps a rate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import inf
+from random import Random
 
-from crawlerproj.frontier.backoff import Backoff
+from crawlerproj.model.pickling import pickled_by_position
+
+# Timers fire a little late. Lateness up to this is made good, or high rates would not be reached.
+TIMER_SLACK = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Backoff:
+    base: float = 1
+    most: float = 60
+
+    def delay(self, retry: int, random: Random) -> float:
+        """Returns the wait before retry number `retry`, from 1."""
+        least = min(self.base * 2.0 ** min(retry - 1, 64), self.most / 2)
+        return least * (1 + random.random())
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +41,7 @@ class AutoThrottle:
 @dataclass(frozen=True, slots=True)
 class Limits:
     concurrency: int = 128
-    off_wire: int = 0  # more that may be open while they wait for a connection or a turn
+    off_wire: int = 0  # requests that may wait for a connection or a shared server, with no slot
     rate: float = 0
     burst: int = 1
     host: HostLimits = field(default_factory=HostLimits)
@@ -33,13 +49,32 @@ class Limits:
     autothrottle: AutoThrottle | None = None
     backoff: Backoff = field(default_factory=Backoff)
     retries: int = 3
+    timeout: float = 30  # of one request
     outage_max: float = 0
     max_retry_after: float = 300
     obey_robots: bool = False
     queue_size: int = 1000
     read_ahead: int = 32  # fetches taken from disk at once for one origin
 
+
+@pickled_by_position
+@dataclass(slots=True)
+class TokenBucket:
+    """A token bucket, kept as the one time at which it will be full again."""
+
+    rate: float  # tokens a second; 0 is no limit
+    burst: int = 1
+    full_at: float = -inf
+
     @property
-    def probes(self) -> int:
-        """Of a dead origin, before it is given up."""
-        return max(self.retries, 1)
+    def ready_at(self) -> float:
+        return self.full_at - (self.burst - 1) / self.rate if self.rate else -inf
+
+    def take(self, now: float) -> None:
+        if self.rate:
+            on_schedule = now - self.full_at < TIMER_SLACK
+            self.full_at = (self.full_at if on_schedule else now) + 1 / self.rate
+
+    def empty(self, now: float) -> None:
+        if self.rate:
+            self.full_at = now + self.burst / self.rate

@@ -26,10 +26,11 @@ class HostPool:
         self._limits, self._backlog, self._random = limits, backlog, random
         self._capacity = max(limits.queue_size, 2 * limits.concurrency)
         self.hosts: dict[str, Host] = {}
-        self.off_wire = 0  # open requests that hold no worker; their hosts come on top
+        self.off_wire = 0  # open requests that hold no slot; their hosts come on top
         self.buffered = 0  # fetches in the heads of all queues
         self._idle: dict[str, Host] = {}
         self._resting: dict[str, Host] = {}  # has work, but is not ready and has nothing open
+        self._looking: list[_Entry] = []  # ready, with a fetch of a second look
         self._ready: list[_Entry] = []
         self._unmeasured: list[_Entry] = []  # ready too, but how slow they are is not known
         self._silent: list[_Entry] = []  # ready too, but most likely dead
@@ -46,12 +47,21 @@ class HostPool:
 
     @property
     def has_ready(self) -> bool:
-        return bool(_top(self._ready) or _top(self._unmeasured) or _top(self._silent))
+        heaps = self._ready, self._unmeasured, self._silent, self._looking
+        return any(map(_top, heaps))
+
+    @property
+    def has_ready_look(self) -> bool:
+        return _top(self._looking) is not None
+
+    @property
+    def snoozed_until(self) -> float:
+        entry = _top(self._snoozed)
+        return entry[0] if entry else inf
 
     @property
     def next_wake(self) -> float:
-        entry = _top(self._snoozed)
-        return min(entry[0] if entry else inf, self._backlog.next_wake)
+        return min(self.snoozed_until, self._backlog.next_wake)
 
     def get(self, name: str, now: float) -> Host:
         if name not in self.hosts:
@@ -69,13 +79,16 @@ class HostPool:
             if not host.open:
                 self._idle[name] = host
             return
-        ready_at = host.next_queue(now)[0]
+        ready_at, queue = host.next_queue(now)
+        is_look = queue is not None and queue.is_look
         if ready_at > now:
-            if not host.open:
+            if not (host.open or is_look):
                 self._resting[name] = host
             if ready_at == inf:
                 return
             heap, key = self._snoozed, ready_at
+        elif is_look:
+            heap, key = self._looking, now
         elif host.state.is_silent:
             heap, key = self._silent, now
         elif host.state.throttle.latency is None:
@@ -105,8 +118,11 @@ class HostPool:
             for parked in arrivals:
                 self._admit(parked, now)
 
+    def pick_look(self) -> Host | None:
+        return heappop(self._looking)[3] if self._looking and self.has_ready_look else None
+
     def pick(self, critical: float) -> Host | None:
-        """The ready host with the most work left.
+        """Returns the ready host with the most work left.
 
         An unmeasured host may be the slowest of all, so it goes before any but those known to
         have `critical` seconds of work or more. Silent hosts go last, unless they crowd the pool.
@@ -124,7 +140,7 @@ class HostPool:
         self._park([host for host in self.hosts.values() if host.waiting], now)
 
     def forget(self, host: Host) -> None:
-        """For a host with nothing open, whose fetches and memory have gone elsewhere."""
+        """Drops a host that has nothing open, once its fetches and state are kept elsewhere."""
         host.ticket = 0
         del self.hosts[host.name]
         self._idle.pop(host.name, None)

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from crawlerproj.frontier.backlog import INFERRED_MARK, Backlog, queue_key
-from crawlerproj.frontier.host import Host, OriginQueue
+from crawlerproj.frontier.backlog import Backlog, origin_in, queue_key
+from crawlerproj.frontier.breaker import State
+from crawlerproj.frontier.host import Host, Origin, OriginQueue, RobotsRequest
 from crawlerproj.frontier.limits import Limits
-from crawlerproj.frontier.origin import Origin
 from crawlerproj.frontier.pool import HostPool
 from crawlerproj.model.fetch import Fetch, Target
 from crawlerproj.model.outcomes import DISALLOWED, Fault
@@ -14,11 +14,11 @@ from crawlerproj.model.urls import Address
 
 class Choice(NamedTuple):
     fetch: Fetch  # to be requested, unless it has a `skip_reason`
-    is_probe: bool = False
+    is_trial: bool = False
 
 
 class Queues:
-    """Puts fetches into a host's queues, and chooses the next: a page, a probe or robots.txt.
+    """Puts fetches into a host's queues, and chooses the next: a page, a trial or robots.txt.
 
     The head of each queue is in memory, and the rest in the backlog.
     """
@@ -29,7 +29,7 @@ class Queues:
     def put(self, host: Host, fetch: Fetch) -> None:
         queue = host.queue(queue_key(fetch))
         host.waiting += 1
-        if fetch.tried and self._pool.buffered < self._limits.queue_size:
+        if queue.is_look or (fetch.tried and self._pool.buffered < self._limits.queue_size):
             queue.head.appendleft(fetch)
             self._pool.buffered += 1
         else:
@@ -37,65 +37,59 @@ class Queues:
             queue.has_more = True
 
     def choose(self, host: Host, now: float) -> Choice | None:
-        """Makes one move on a ready host. Not every move yields a fetch."""
+        """Makes one move on a ready host. Returns None for a move that yields no fetch."""
         ready_at, queue = host.next_queue(now)
-        if queue is None or ready_at > now:  # a reason to skip lapsed since it was filed
+        if queue is None or ready_at > now:  # a reason to skip has lapsed since it was filed
             return None
         origin = queue.origin
         if now < host.state.skip_until:
             return _skipped(self._pop(host, queue), host.state.skip_reason)
         if origin is None:
             return Choice(self._pop(host, queue))
-        if queue.scheme_inferred and origin.no_tls:
-            fetch = self._pop(host, queue)
-            fetch.fall_back_to_http()
-            self.put(host, fetch)
+        first = self._peek(host, queue)
+        if first.target.refetch:
+            origin.forget_failures(first.target.refetch, now)
+            if host.next_queue(now)[0] > now:  # it needs a request after all, and so must wait
+                return None
+        if queue.scheme_inferred and origin.https_fault:  # an earlier attempt has decided this
+            self._pop(host, queue).fall_back_to_http(origin.https_fault)
+            self.put(host, first)
             return None
-        if now < origin.skip_until:
-            fetch = self._pop(host, queue)
-            return _skipped(fetch, fetch.fault or origin.skip_reason)
-        if self._limits.obey_robots and self._lacks_robots(host, queue, origin, now):
-            return Choice(self._robots_fetch(host, queue, origin))
-        return self._choose_page(host, queue, origin)
+        if origin.breaker.is_down(now):
+            choice = _skipped(self._pop(host, queue), first.fault or origin.breaker.reason)
+            if queue.is_look:  # its one attempt at robots.txt must not decide other URLs' rows
+                origin.breaker.forget_being_down()
+            return choice
+        if host.free_at > now:
+            return None
+        if self._limits.obey_robots and _lacks_robots(origin, first, now):
+            return Choice(_robots_fetch(host, queue, origin, first))
+        if origin.breaker.needs_trial and not queue.is_look:
+            return self._choose_trial(host, queue, origin)
+        fetch = self._pop_page(host, queue, origin)
+        return Choice(fetch) if origin.rules.allow(fetch.url) else _skipped(fetch, DISALLOWED)
 
-    def _lacks_robots(self, host: Host, queue: OriginQueue, origin: Origin, now: float) -> bool:
-        if now >= origin.rules_until:
-            return True
-        return origin.rules.is_unread and not self._peek(host, queue).from_public
-
-    def _robots_fetch(self, host: Host, queue: OriginQueue, origin: Origin) -> Fetch:
-        origin.awaits_robots = True
-        name = queue.key.removesuffix(INFERRED_MARK)
-        address = Address(f"{name}/robots.txt", host.name, name, None, queue.scheme_inferred)
-        from_public = self._peek(host, queue).from_public
-        return Fetch.of(
-            Target(address, from_public=from_public, purpose="robots", obeys_robots=False)
-        )
-
-    def _choose_page(self, host: Host, queue: OriginQueue, origin: Origin) -> Choice:
+    def _choose_trial(self, host: Host, queue: OriginQueue, origin: Origin) -> Choice | None:
         breaker = origin.breaker
-        probe = self._choose_probe(host, queue, origin) if breaker.is_open else None
-        fetch = probe or self._pop_page(host, queue, origin)
-        is_allowed = origin.rules.allow(fetch.url)
-        if probe:
-            breaker.is_barred, breaker.probe_out = not is_allowed, is_allowed
-        return Choice(fetch, probe is not None) if is_allowed else _skipped(fetch, DISALLOWED)
-
-    def _choose_probe(self, host: Host, queue: OriginQueue, origin: Origin) -> Fetch | None:
-        breaker = origin.breaker
-        if not breaker.has_retried and self._peek(host, queue).is_retry_pending:
-            breaker.has_retried = True
-            return self._pop(host, queue)
-        probe = self._pop_untried(host, queue, breaker.probe_place)
-        if probe is None and breaker.is_waiting:
-            return self._pop(host, queue)
-        if probe is None:
-            breaker.lack_probe()
-        return probe
+        if (page := breaker.page_to_try) and origin.rules.allow(page.address.url):
+            breaker.begin_trial()
+            return Choice(Fetch.of(page._replace(id=0, purpose="trial", refetch=None)), True)
+        is_trying = breaker.state is State.TRYING
+        is_retry = is_trying and breaker.is_retry_next and self._peek(host, queue).is_retry_pending
+        fetch = None if is_retry else self._pop_untried(host, queue, breaker.trial_position)
+        if fetch is None and is_trying and not is_retry:
+            breaker.note_no_trial_left()
+            return None
+        fetch = fetch or self._pop(host, queue)
+        if not origin.rules.allow(fetch.url):
+            breaker.note_trial_barred()
+            return _skipped(fetch, DISALLOWED)
+        breaker.begin_trial(is_retry)
+        return Choice(fetch, is_trial=True)
 
     def _pop_page(self, host: Host, queue: OriginQueue, origin: Origin) -> Fetch:
-        """While a working origin falters, only a new URL can tell it from a bad page."""
-        is_faltering = origin.pages and origin.breaker.strikes
+        """While a working origin falters, a new URL goes before a retry, which would show less."""
+        is_faltering = origin.breaker.strikes and origin.breaker.has_worked
         if is_faltering and self._peek(host, queue).is_retry_pending:
             return self._pop_untried(host, queue, 0) or self._pop(host, queue)
         return self._pop(host, queue)
@@ -116,21 +110,33 @@ class Queues:
         host.count_out(queue)
         return fetch
 
-    def _pop_untried(self, host: Host, queue: OriginQueue, place: float) -> Fetch | None:
-        """From that share of the way along the queue."""
-        if place and host.to_come:  # the driver has the whole queue, and sends its choice last
-            place = 1
+    def _pop_untried(self, host: Host, queue: OriginQueue, position: float) -> Fetch | None:
+        """Returns a fetch that is no retry, from that share of the way along the queue."""
+        if position and host.to_come:  # the driver has the whole queue, and sends its choice last
+            position = 1
         self._backlog.put(queue.head)
         self._pool.buffered -= len(queue.head)
         queue.head.clear()
-        fetch = self._backlog.take_probe(host.name, queue.key, place)
+        fetch = self._backlog.take_untried(host.name, queue.key, position)
         queue.has_more = self._backlog.take(host.name, queue.key, 0)[1]
         if fetch:
             host.count_out(queue)
         return fetch
 
 
+def _lacks_robots(origin: Origin, first: Fetch, now: float) -> bool:
+    return now >= origin.rules_until or (origin.rules.is_unread and not first.from_public)
+
+
+def _robots_fetch(host: Host, queue: OriginQueue, origin: Origin, first: Fetch) -> Fetch:
+    origin.robots_request = RobotsRequest.LOOK if queue.is_look else RobotsRequest.CRAWL
+    name = origin_in(queue.key)
+    address = Address(f"{name}/robots.txt", host.name, name, None, queue.scheme_inferred)
+    target = Target(address, from_public=first.from_public, purpose="robots", obeys_robots=False)
+    return Fetch.of(target._replace(refetch=first.target.refetch) if queue.is_look else target)
+
+
 def _skipped(fetch: Fetch, reason: Fault | None) -> Choice:
     assert reason
-    fetch.skip(reason)
+    fetch.skip_reason = reason
     return Choice(fetch)

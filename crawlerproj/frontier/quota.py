@@ -1,21 +1,22 @@
-"""Quotas that a host announces in `RateLimit` and `X-RateLimit-*` headers."""
+"""What a host asks of our pace: `Retry-After`, and quotas in `RateLimit` headers."""
 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from math import inf
 from typing import NamedTuple
-
-from crawlerproj.frontier.backoff import http_timestamp
 
 _PREFIXES = ("Ratelimit", "X-Ratelimit", "X-Rate-Limit")
 QUOTA_MARKS = ("Ratelimit", *(f"{prefix}-Remaining" for prefix in _PREFIXES))  # in title case
 
 _NUMBER = r"[0-9]{1,16}(?:\.[0-9]+)?"
+_RETRY_SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 _SECONDS = re.compile(rf"({_NUMBER})s?")
 # Drafts of the IETF's header have `remaining=5, reset=30`, and later `"name";r=5;t=30`.
+_LIMIT = re.compile(rf"(?:^|[;,])\s*limit=(-?{_NUMBER})")
 _REMAINING = re.compile(rf"(?:^|[;,])\s*(?:r|remaining)=({_NUMBER})")
 _RESET = re.compile(rf"(?:^|[;,])\s*(?:t|reset)=({_NUMBER})")
 _FIRST_EPOCH, _FIRST_EPOCH_MS = 1e9, 1e12  # a larger reset is a moment, not a duration
@@ -27,22 +28,50 @@ class Quota(NamedTuple):
     resets_in: float
 
 
+def parse_retry_after(value: str, date: str | None, now: float) -> float | None:
+    """Returns the seconds to wait. A date is measured from the server's, whose clock may be off."""
+    value = value.strip()
+    if _RETRY_SECONDS.fullmatch(value):
+        return float(value)
+    until = http_timestamp(value)
+    if until is None:
+        return None
+    return max(0.0, until - (http_timestamp(date or "") or now))
+
+
+def http_timestamp(http_date: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(http_date)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
 def parse_quota(headers: Mapping[str, str], now: float) -> Quota | None:
-    """The tightest quota that is named. `now` stands in for a missing `Date`."""
+    """Returns the tightest quota that is named. `now` stands in for a missing `Date`.
+
+    Headers from a cache are those of someone else's request. A negative count, or a limit of 0,
+    means that there is no limit.
+    """
+    if headers.get("Age", "").strip().lstrip("0"):
+        return None
     now = http_timestamp(headers.get("Date", "")) or now
-    pairs = []
+    named = []  # the limit, what remains of it, and the reset
     combined = headers.get("Ratelimit", "")
     for policy in combined.split(",") if ";" in combined else [combined]:
-        remaining, reset = _REMAINING.search(policy), _RESET.search(policy)
+        limit, remaining, reset = (one.search(policy) for one in (_LIMIT, _REMAINING, _RESET))
         if remaining and reset:
-            pairs.append((remaining[1], reset[1]))
+            named.append((limit[1] if limit else "", remaining[1], reset[1]))
     for prefix in _PREFIXES:
         when = headers.get(f"{prefix}-Reset-After") or headers.get(f"{prefix}-Reset", "")
-        pairs.append((headers.get(f"{prefix}-Remaining", "").strip(), when.strip()))
+        count = headers.get(f"{prefix}-Remaining", "")
+        named.append((headers.get(f"{prefix}-Limit", "").strip(), count.strip(), when.strip()))
     quotas = [
-        Quota(max(int(float(count)), 0), max(seconds, _LEAST_WAIT))
-        for count, when in pairs
-        if re.fullmatch(f"-?{_NUMBER}", count) and (seconds := _wait(when, now)) is not None
+        Quota(int(float(count)), max(seconds, _LEAST_WAIT))
+        for most, count, when in named
+        if re.fullmatch(_NUMBER, count)
+        and not re.fullmatch(r"-.*|0+(\.0*)?", most)
+        and (seconds := _wait(when, now)) is not None
     ]
     return min(quotas, key=lambda quota: (quota.remaining, -quota.resets_in), default=None)
 
@@ -76,7 +105,7 @@ class QuotaState:
         self.remaining = self.remaining - 1 if now < self.resets_at else inf
 
     def update(self, quota: Quota, started: float, still_open: int, now: float) -> None:
-        """The host may not have counted the requests that are still open."""
+        """Takes a quota from an answer. The host may not have counted requests still open."""
         if started >= self.told_at:
             self.remaining, self.told_at = quota.remaining - still_open, now
             self.resets_at = now + quota.resets_in

@@ -11,7 +11,7 @@ from math import inf
 
 from cachetools import LRUCache
 
-from crawlerproj.frontier.feedback import HostFeedback, excuse_last_attempt
+from crawlerproj.frontier.attempts import AttemptResult
 from crawlerproj.frontier.limits import Limits
 from crawlerproj.frontier.throttle import Throttle
 from crawlerproj.model.fetch import Fetch
@@ -91,28 +91,28 @@ class SharedServers:
             self._servers[address].last_start = now
 
     def note(
-        self, address: str, fetch: Fetch, feedback: HostFeedback, started: float, now: float
-    ) -> None:
-        """Takes in how a request to the address has ended."""
-        lacks_https = feedback.fault and feedback.fault.no_tls and fetch.scheme_inferred
-        if feedback.is_refusal or (feedback.is_dropped and not lacks_https):
+        self, address: str, fetch: Fetch, result: AttemptResult, started: float, now: float
+    ) -> bool:
+        """Takes in how a request ended. Returns True if an overloaded server turned it away."""
+        lacks_https = result.fault and fetch.may_fall_back(result.fault)
+        if result.is_refusal or (result.is_dropped and not lacks_https):
             server = self._servers.setdefault(address, _Server(now))
             server.is_hopeless = server.throttle.rate < inf and now >= server.hopeless_at
-            self._note_refusal(server, fetch, feedback, started, now)
-            if server.is_overloaded and server.is_paced:
-                excuse_last_attempt(fetch, self._limits)
-        elif feedback.status and address in self._servers:
+            self._note_refusal(server, fetch, result, started, now)
+            return server.is_overloaded and server.is_paced
+        if result.status and address in self._servers:
             server = self._servers[address]
-            server.note_answer(fetch.retries > 0 and feedback.status < 500, started, now)
+            server.note_answer(fetch.retries > 0 and result.status < 500, started, now)
             server.hopeless_at = now + max(self._limits.outage_max, _PATIENCE)
+        return False
 
     def _note_refusal(
-        self, server: _Server, fetch: Fetch, feedback: HostFeedback, started: float, now: float
+        self, server: _Server, fetch: Fetch, result: AttemptResult, started: float, now: float
     ) -> None:
         if server.is_overloaded:
-            is_news = feedback.speaks_for_host(fetch) or server.outcomes[-1] is None
+            is_news = result.speaks_for_host(fetch) or server.outcomes[-1] is None
         else:  # a site that is down refuses again and again, and dead servers drop connections
-            is_news = feedback.is_refusal and not (fetch.retries or fetch.host in server.outcomes)
+            is_news = result.is_refusal and not (fetch.retries or fetch.host in server.outcomes)
         if not is_news:
             return
         server.outcomes.append(fetch.host)
@@ -121,6 +121,6 @@ class SharedServers:
             return
         served = sum(time > now - 1 for time in server.answer_times)
         server.throttle.note_overload(started, server.gap, now, served)
-        if feedback.retry_after and is_complaining:
-            pause = min(feedback.retry_after, self._limits.max_retry_after)
+        if result.retry_after and is_complaining:
+            pause = min(result.retry_after, self._limits.max_retry_after)
             server.paused_until = max(server.paused_until, now + pause)

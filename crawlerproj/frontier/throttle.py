@@ -58,8 +58,8 @@ class Throttle:
                 self.rate, self.best_served_rate = inf, 0
 
     def note_overload(self, started: float, gap: float, now: float, served: float = 0) -> None:
-        """`gap` is the present time between requests, and `served` a rate known to be borne."""
-        if started < self.slowed_at:  # it left at the old pace, which has been answered for
+        """Slows down. `gap` is the time between requests now, and `served` a rate that worked."""
+        if started < self.slowed_at:  # it left at the old pace, which has been lowered already
             return
         self.refusals_in_a_row += 1
         if self.is_flaky:
@@ -70,9 +70,13 @@ class Throttle:
             self._slow_down(gap, served, now)
 
     def undo_run(self) -> None:
-        """Refusals in a row have turned out to be an outage, for which one slowdown is enough."""
+        """Keeps only the first slowdown of refusals that have turned out to be an outage."""
         if self.refusals_in_a_row and self.rate < inf:
             self.rate = self.rate_before_run
+
+    def forget_overload(self) -> None:
+        """Restores the pace, since the refusals have turned out to be those of bad pages."""
+        self.rate, self.is_flaky, self.refusals_in_a_row = inf, False, 0
 
     def _look_for_flakiness(self, gap: float, now: float) -> None:
         if self.best_served_rate * gap >= self.flaky_margin:

@@ -1,7 +1,7 @@
 """The frontier's backlog, in a temporary database. A resumed run rebuilds it from the ledger."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count as serials
 from math import inf
@@ -25,7 +25,7 @@ CREATE INDEX asleep ON hosts (wake) WHERE wake > 0;
 """
 _FETCH = "rank, id, url, from_public, external, auth, fetch"
 _QUEUE = "host = ? AND origin_key = ?"
-_PROBE_REACH = 50_000  # how far into a queue a probe is looked for
+_TRIAL_REACH = 50_000  # how far into a queue a trial is looked for
 _RETRY_RANK = -(1 << 40)  # retries go first, then redirects, then all that has not begun
 _NO_FETCH = 1 << 50  # fetches with no id in the ledger are numbered from here
 
@@ -82,16 +82,17 @@ class DiskBacklog:
             self.size -= len(taken)
         return [self._fetch(host, queue, row) for row in taken], len(rows) > count
 
-    def take_probe(self, host: str, queue: str, place: float) -> Fetch | None:
+    def take_untried(self, host: str, queue: str, position: float) -> Fetch | None:
         untried = f"FROM queue WHERE {_QUEUE} AND rank > {_RETRY_RANK} ORDER BY rank, id"
         (reach,) = self._db.execute(
             f"SELECT count(*) FROM (SELECT 1 {untried} LIMIT ?)",
-            (host, queue, _PROBE_REACH if place else 1),
+            (host, queue, _TRIAL_REACH if position else 1),
         ).fetchone()
         if not reach:
             return None
         row = self._db.execute(
-            f"SELECT {_FETCH} {untried} LIMIT 1 OFFSET ?", (host, queue, int(place * (reach - 1)))
+            f"SELECT {_FETCH} {untried} LIMIT 1 OFFSET ?",
+            (host, queue, int(position * (reach - 1))),
         ).fetchone()
         self._db.execute(
             f"DELETE FROM queue WHERE {_QUEUE} AND rank = ? AND id = ?", (host, queue, *row[:2])
@@ -136,6 +137,11 @@ class DiskBacklog:
         self._find_next_wake()
         return [ParkedHost(*row[1:]) for row in rows]
 
+    def check_out_among(self, names: Collection[str], now: float) -> list[ParkedHost]:
+        query = "SELECT 1 FROM hosts WHERE name = ? AND wake <= ? AND waiting > 0"
+        awake = [name for name in names if self._db.execute(query, (name, now)).fetchone()]
+        return list(map(self.check_out_named, awake))
+
     def check_out_named(self, name: str) -> ParkedHost:
         query = "SELECT waiting, state FROM hosts WHERE name = ?"
         waiting, state = self._db.execute(query, (name,)).fetchone() or (0, None)
@@ -155,7 +161,7 @@ class DiskBacklog:
         self._find_next_wake()
 
     def whole_fetches(self) -> Iterator[Fetch]:
-        """Every fetch that came by `put` or `delay`, for a last look when the crawl has stopped."""
+        """Yields every fetch that came by `put` or `delay`, once the crawl has stopped."""
         for number, packed in self._db.execute(
             "SELECT id, fetch FROM queue WHERE url IS NULL UNION ALL SELECT id, fetch FROM delayed"
         ):

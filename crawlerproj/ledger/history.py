@@ -12,7 +12,13 @@ from crawlerproj.ledger.definitions import Definitions, definitions_of
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger, State
-from crawlerproj.verdicts.changes import NO_HISTORY, Content, PreviousResult, remember
+from crawlerproj.verdicts.changes import (
+    NO_HISTORY,
+    Content,
+    PreviousResult,
+    is_conclusive,
+    remember,
+)
 from crawlerproj.verdicts.evidence import condense, evidence_in
 from crawlerproj.verdicts.expectation_sources import ExpectationSources
 from crawlerproj.verdicts.expectations import Expected, judge
@@ -78,6 +84,39 @@ def last_known(ledger: Ledger, fetches: Sequence[int]) -> dict[int, str | None]:
         if missed := runs_missed(state, fetch, None):
             known[fetch] = _encode(PreviousResult(unchecked_runs=missed))
     return known
+
+
+def previous_result(ledger: Ledger, fetch: int) -> PreviousResult:
+    """Returns the history of a fetch that has no result in this run yet."""
+    return parse_previous(last_known(ledger, [fetch]).get(fetch))
+
+
+def is_as_stored(ledger: Ledger, fetch: int, item: Row) -> bool:
+    """Returns True if the item ends where the stored one did, with the same title."""
+    query = "SELECT json_extract(item, '$.final_url', '$.title') FROM results WHERE fetch = ?"
+    stored = ledger.db.execute(query, (fetch,)).fetchone()
+    return bool(stored) and json.loads(stored[0]) == [item.get("final_url"), item.get("title")]
+
+
+def where_last_ok(ledger: Ledger, fetches: Sequence[int]) -> dict[int, str]:
+    """Returns the final URL of each of these fetches whose last conclusive result was ok."""
+    query, ends = "SELECT fetch, item, known FROM results WHERE fetch IN ({})", {}
+    for fetch, item, known in select_in(ledger.db, query, fetches):
+        row = json.loads(item)
+        row = row if is_conclusive(row) else parse_previous(known).as_row()
+        if row["outcome"] == "ok" and isinstance(row.get("final_url"), str):
+            ends[fetch] = row["final_url"]
+    return ends
+
+
+def would_break(ledger: Ledger, fetch: int, item: Row, evidence: Row, may_expect: bool) -> bool:
+    """Returns True if this result fails a line that the last conclusive one left ok."""
+    lines = expected_by_lines(ledger, [fetch])[fetch] if may_expect else []
+    url = str(item.get("url"))
+    if is_ok_for(item, evidence, url, lines):
+        return False
+    before = previous_result(ledger, fetch)
+    return bool(before.outcome) and is_ok_for(before.as_row(), before.evidence or {}, url, lines)
 
 
 def keep_young_results(

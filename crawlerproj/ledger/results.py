@@ -12,6 +12,7 @@ from crawlerproj.items import FetchResult, Row
 from crawlerproj.ledger.history import last_known
 from crawlerproj.ledger.last_ok import keep_last_ok
 from crawlerproj.ledger.store import Ledger
+from crawlerproj.verdicts.verdict import UNPROVEN
 
 
 class Stage(IntEnum):
@@ -54,6 +55,8 @@ def result_of(result: FetchResult, item: Row, stage: Stage, notes: Row) -> Store
     kept = {name: value for name, value in item.items() if value is not None}
     if kept.get("url") == result.url:  # each line shows its own spelling
         del kept["url"]
+    if result.unproven and kept.get("outcome") == "failed":
+        kept[UNPROVEN] = result.unproven
     return StoredResult(
         result.id, stage, to_json(kept), result.refusals, to_json(notes) if notes else None
     )

@@ -23,6 +23,7 @@ from crawlerproj.verdicts.evidence import evidence_in
 from crawlerproj.verdicts.expectations import Expected
 from crawlerproj.verdicts.line import LineJudge, RowFacts
 from crawlerproj.verdicts.rules import RowRules
+from crawlerproj.verdicts.verdict import UNPROVEN
 
 # What a line without a result is told, by the way in which the run ended.
 ABSENT = {
@@ -286,4 +287,4 @@ class LastOkRows(Rows):
 def _is_ours(column: str, state: State) -> bool:
     """Returns True if the crawler made this column in some run, and False if a pipeline did."""
     is_extracted = any(column in definitions for definitions in state.definitions)
-    return column in COLUMNS or column.startswith("header:") or is_extracted
+    return column in COLUMNS or column.startswith(("header:", UNPROVEN)) or is_extracted

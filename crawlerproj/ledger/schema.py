@@ -12,7 +12,9 @@ from typing import Any
 from zlib import crc32
 
 from crawlerproj.columns import BODY_FIELDS
+from crawlerproj.model.sightings import Cause
 from crawlerproj.verdicts.checks.table import SENT_HOME
+from crawlerproj.verdicts.verdict import UNPROVEN
 
 FORMAT = 3
 APPLICATION_ID = 0x43524C50
@@ -68,6 +70,10 @@ def upgrade_tables(db: sqlite3.Connection) -> None:
     """
     db.execute(_LAST_OK)
     _renumber_saved_results(db)
+    db.execute(  # formats 1 and 2 told a wrong proxy password by its sentence alone
+        "UPDATE results SET item = json_set(item, ?, ?) WHERE instr(item, ?)",
+        (f"$.{UNPROVEN}", Cause.PROXY, '"detail":"The proxy refused its user name and password'),
+    )
 
 
 def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:

@@ -83,6 +83,7 @@ class State:
     rules: dict[str, Any] = field(default_factory=dict)  # see verdicts/rules.py
     fingerprint_since: int = 0  # the first session whose results were made by this fingerprint
     run_began_at: float = 0
+    portals: list[list[str]] = field(default_factory=list)  # signatures; see run/proving.py
     # Of the latest runs, this one included: the first session, and the last fetch id before it.
     recent_runs: list[list[int]] = field(default_factory=list)
     reported_session: int = 0  # the last that finished its run and printed the summary

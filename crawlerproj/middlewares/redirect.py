@@ -10,22 +10,25 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from crawlerproj.engine.frontier_service import FetchOwner
 from crawlerproj.model.fetch import META_KEY, Fetch
+from crawlerproj.model.masking import mask_password
 from crawlerproj.model.outcomes import EXCLUDED, Fault
+from crawlerproj.model.sightings import PLAIN, Cause, redirect_signature
 from crawlerproj.model.statuses import REDIRECTS
-from crawlerproj.model.urls import MAX_LINE, Address, mask_password, resolve, split
+from crawlerproj.model.urls import MAX_LINE, Address, has_other_scheme, resolve, split
 from crawlerproj.pages.checking import looks_for_walls, wall_in
 from crawlerproj.pages.inspector import came_from_public
 from crawlerproj.pages.refresh import Refresh, refresh_of
 from crawlerproj.transport.cookies import store_cookies
-from crawlerproj.transport.errors import error_for, fault_of
+from crawlerproj.transport.errors import error_for
 
 _ASCII = bytes(range(0x20, 0x7F))
 _ROBOTS_HOPS = 10  # RFC 9309 asks for at least five
 
 
 class RedirectMiddleware:
-    """Gives the request for a redirect's next hop, or for http after a wrong guess of https."""
+    """Returns the request for a redirect's next hop."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._is_enabled = crawler.settings["REDIRECT_ENABLED"]
@@ -34,6 +37,7 @@ class RedirectMiddleware:
         self._longest_delay = crawler.settings["METAREFRESH_MAXDELAY"]
         self._stops_at_walls = looks_for_walls(crawler.spider)
         self._keeps_cookies = crawler.settings.getbool("COOKIES_ENABLED")
+        self._owner = crawler.spider if isinstance(crawler.spider, FetchOwner) else None
         self._excludes = getattr(crawler.spider, "excludes_url", lambda url: False)
 
     @classmethod
@@ -43,7 +47,7 @@ class RedirectMiddleware:
     def process_response(self, request: Request, response: Response) -> Request | Response:
         fetch: Fetch = request.meta[META_KEY]
         purpose = fetch.target.purpose
-        if purpose == "request" or not (self._is_enabled or purpose == "robots"):
+        if purpose in ("request", "trial") or not (self._is_enabled or purpose == "robots"):
             return response
         location = self.location_of(fetch, response)
         if location is None or (self._stops_at_walls and wall_in(response)):
@@ -55,27 +59,22 @@ class RedirectMiddleware:
             raise error_for(Fault("redirect_loop", f"Still redirecting after {most} hops."))
         if self._keeps_cookies and (cookies := response.headers.getlist(b"Set-Cookie")):
             store_cookies(fetch, [cookie.decode("latin-1") for cookie in cookies])
+        self._note_if_elsewhere(fetch, target)
         fetch.redirect(response.status, target, came_from_public(response, fetch))
         if "#" in location:
-            fetch.replace_fragment(location.partition("#")[2].strip())
+            fetch.fragment = location.partition("#")[2].strip()
         if self._excludes(target.url):
             raise error_for(EXCLUDED)
         return request.replace(url=fetch.url, headers=None, method="GET", body=None)
 
-    def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        fetch: Fetch = request.meta[META_KEY]
-        fault = fault_of(exception)
-        if (
-            not (fault and fault.no_tls and fetch.scheme_inferred)
-            or fetch.target.purpose == "robots"
-            or fetch.is_excused
-        ):
-            return None
-        fetch.fall_back_to_http()
-        return request.replace(url=fetch.url)
+    def _note_if_elsewhere(self, fetch: Fetch, target: Address) -> None:
+        """Reports a redirect to another site, since many of those at once may be a portal's."""
+        sighting, signature = fetch.sighting, redirect_signature(fetch.host, target.host)
+        if self._owner and sighting and sighting.series and signature != PLAIN:
+            self._owner.note_sighting(sighting._replace(signature=signature))
 
     def location_of(self, fetch: Fetch, response: Response) -> str | None:
-        """Where the response leads: None if nowhere, and empty if it should say but does not."""
+        """Returns where the response leads: None if nowhere, and "" if it fails to say."""
         status = response.status
         if status in REDIRECTS or "navigated" in response.flags:
             return _location(response)
@@ -88,7 +87,7 @@ class RedirectMiddleware:
 
 
 def _leaves(fetch: Fetch, refresh: Refresh) -> bool:
-    """Not if it reloads, opens an app, or is one of several pages that show in turn."""
+    """Returns False if it reloads, opens an app, or is one of several pages that show in turn."""
     try:
         url = split(refresh.url).url
     except ValueError:
@@ -114,4 +113,7 @@ def _target(fetch: Fetch, location: str) -> Address:
     except ValueError:
         pass
     shown = mask_password(location)[:200]
-    raise error_for(Fault("bad_redirect", f"The Location {shown!r} is no http(s) URL."))
+    cause = Cause.OTHER_SCHEME if has_other_scheme(location) else None
+    raise error_for(
+        Fault("bad_redirect", f"The Location {shown!r} is no http(s) URL.", cause=cause)
+    )

@@ -1,8 +1,17 @@
-"""Retries with exponential backoff and jitter. A retry waits in the frontier, holding no worker."""
+"""What follows an attempt: `decide` says, and the middleware carries it out.
+
+A retry counts as an attempt, and waits for a backoff with jitter. A resend does not count, because
+the failure was not the URL's. Both wait in the frontier, so they hold no slot and keep the limits.
+
+Two other files act on failures. frontier/breaker.py holds back a host that has stopped working,
+and frontier/second_look.py holds a URL's last result while it is in doubt.
+"""
 
 import logging
+from collections.abc import Container
+from enum import Enum, auto
 from random import Random
-from typing import Self
+from typing import NamedTuple, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -12,35 +21,128 @@ from scrapy.utils.misc import load_object
 
 from crawlerproj.config.hosts import AcceptedStatuses
 from crawlerproj.config.limits import limits_from
-from crawlerproj.engine.feedback import FeedbackReader
+from crawlerproj.engine.attempts import ResultReader
 from crawlerproj.engine.frontier_service import FrontierService
-from crawlerproj.model.fetch import META_KEY, Fetch
+from crawlerproj.frontier.attempts import AttemptResult
+from crawlerproj.frontier.limits import Backoff
+from crawlerproj.model.fetch import META_KEY, Fetch, HostCondition
 from crawlerproj.model.masking import mask_password
 from crawlerproj.model.outcomes import Fault
-from crawlerproj.model.statuses import REFUSALS, status_fault, wait_too_long_fault
-from crawlerproj.transport.errors import OutOfDescriptors, fault_of
+from crawlerproj.model.sightings import Cause
+from crawlerproj.model.statuses import long_wait_fault, status_fault
+from crawlerproj.transport.errors import FetchError, fault_of
 
 logger = logging.getLogger(__name__)
 
+_MOST_REMEDIES, _MOST_FLAKY_RESENDS, _MOST_RESENDS = 8, 4, 120
 _SHORTAGE_PAUSE = 0.5
-_MOST_FREE_RETRIES = 120
 _QUOTA_SPENT = Fault("throttled", "The server answered 403, and asked us to come back later.")
 
 
-class RetryMiddleware:
-    """Decides whether a failed attempt is retried, counts the retry, and sets when it is due.
+class Policy(NamedTuple):
+    """The settings that decide what follows one request."""
 
-    An attempt that was excused, as our own side or the whole host was down, is made again and not
-    counted. The frontier holds it back until they are up again.
-    """
+    retries: int = 0
+    statuses: Container[int] = ()  # RETRY_HTTP_CODES
+    accepted: Container[int] = ()  # ACCEPT_STATUS
+    longest_wait: float = 300  # RETRY_AFTER_MAX
+
+
+class Step(Enum):
+    DONE = auto()
+    RETRY = auto()
+    RESEND = auto()  # with the transport's remedy, if it has named one
+    RESEND_OVER_HTTP = auto()
+    RESEND_UNCONDITIONALLY = auto()
+
+
+class Decision(NamedTuple):
+    step: Step
+    fault: Fault | None = None  # for DONE, only if the status or the error would not say enough
+    pause: float = 0
+
+
+_DONE = Decision(Step.DONE)
+
+
+def decide(result: AttemptResult, fetch: Fetch, policy: Policy) -> Decision:
+    """Returns what follows an attempt. It changes nothing."""
+    fault, status = result.fault, result.status or 0
+    if fault:
+        if fault.cause is Cause.THIS_PROCESS and fetch.resends < _MOST_RESENDS:
+            return Decision(Step.RESEND, pause=_SHORTAGE_PAUSE)
+        if result.remedy and not result.remedy.is_guess and fetch.resends < _MOST_REMEDIES:
+            return Decision(Step.RESEND)
+        if fetch.may_fall_back(fault):  # robots.txt does not: its pages fall back, and ask anew
+            is_robots = fetch.target.purpose == "robots"
+            return _DONE if is_robots else Decision(Step.RESEND_OVER_HTTP, fault)
+        if not fault.retryable or (fault.cause is Cause.NO_SUCH_NAME and fetch.retries):
+            return _DONE
+        return _after_passing_fault(fault, fetch, policy) or _DONE
+    if result.is_stale:
+        return Decision(Step.RESEND_UNCONDITIONALLY)
+    if result.is_wall or status in policy.accepted:
+        return _DONE
+    if result.asks_too_much(policy.longest_wait):
+        asked = result.wait or 0
+        fault = long_wait_fault(status, result.retry_after, asked, policy.longest_wait)
+        return Decision(Step.DONE, fault)
+    if status == 403 and result.is_refusal:
+        return _after_passing_fault(_QUOTA_SPENT, fetch, policy) or Decision(
+            Step.DONE, _QUOTA_SPENT
+        )
+    is_away = fetch.host_condition is HostCondition.AWAY and not result.is_refusal
+    if status in policy.statuses or is_away:
+        return _after_passing_fault(status_fault(status), fetch, policy) or _DONE
+    return _DONE
+
+
+def _after_passing_fault(fault: Fault, fetch: Fetch, policy: Policy) -> Decision | None:
+    """Returns how to try again after a fault that may pass, or None if no attempt is left."""
+    if not policy.retries:
+        return None
+    if fetch.host_condition is HostCondition.AWAY and fetch.resends < _MOST_RESENDS:
+        return Decision(Step.RESEND, fault)  # the breaker holds it until the host is back
+    if fetch.retries < policy.retries:
+        return Decision(Step.RETRY, fault)
+    if fetch.host_condition is HostCondition.FLAKY and fetch.resends < _MOST_FLAKY_RESENDS:
+        return Decision(Step.RESEND, fault)  # or some of its URLs would fail by chance alone
+    return None
+
+
+def carry_out(
+    decision: Decision,
+    result: AttemptResult,
+    fetch: Fetch,
+    backoff: Backoff,
+    random: Random,
+    now: float,
+) -> bool:
+    """Prepares the fetch for its next request. Returns False if there is none."""
+    step, fault = decision.step, decision.fault
+    fetch.remedy = result.remedy
+    if step is Step.DONE:
+        fetch.fault = fault
+    elif step is Step.RETRY and fault:
+        fetch.retry_at(now + backoff.delay(fetch.retries + 1, random), fault, now)
+    elif step is Step.RESEND_OVER_HTTP and fault:
+        fetch.fall_back_to_http(fault)
+    else:
+        fetch.resend_at(now + decision.pause, fault)
+        if step is Step.RESEND_UNCONDITIONALLY:
+            fetch.validators = None
+    return step is not Step.DONE
+
+
+class RetryMiddleware:
+    """Returns a new request wherever `decide` wants one. It reads Scrapy's RETRY_* settings."""
 
     def __init__(self, crawler: Crawler) -> None:
         settings, self._stats = crawler.settings, crawler.stats
-        self._frontier, self._feedback = FrontierService.of(crawler), FeedbackReader(crawler)
+        self._frontier, self._reader = FrontierService.of(crawler), ResultReader(crawler)
         self._limits, self._random = limits_from(settings), Random()
         self._statuses = set(settings["RETRY_HTTP_CODES"])
         self._accepted = AcceptedStatuses(settings)
-        self._of_interest = self._statuses | REFUSALS | {403}
         self._exceptions = settings.getlist("RETRY_EXCEPTIONS")
         self._are_exceptions_chosen = self._exceptions != default_settings.RETRY_EXCEPTIONS
         self._give_up_level = settings["RETRY_GIVE_UP_LOG_LEVEL"]
@@ -50,75 +152,66 @@ class RetryMiddleware:
         return cls(crawler)
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
-        status, fetch = response.status, request.meta[META_KEY]
-        if status not in self._of_interest and not fetch.is_excused:
+        if response.status < 304 and response.status not in self._statuses:
             return response
-        feedback = self._feedback.read(fetch, response)
-        if feedback.is_wall or status in self._accepted.of(fetch.host):
-            return response
-        asked, most = feedback.retry_after or 0, self._limits.max_retry_after
-        if asked > most:
-            fetch.give_up(wait_too_long_fault("Retry-After", asked, most))
-        elif status == 403 and feedback.is_refusal:
-            fetch.give_up(_QUOTA_SPENT)  # unless it is retried
-            return self._retry(request, fetch, _QUOTA_SPENT, str(status)) or response
-        elif status in self._statuses or (fetch.is_excused and status not in REFUSALS):
-            return self._retry(request, fetch, status_fault(status), str(status)) or response
-        return response
+        result = self._reader.read(request.meta[META_KEY], response)
+        return self._follow_up(request, result) or response
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        fetch: Fetch = request.meta[META_KEY]
-        if isinstance(exception, OutOfDescriptors):
-            return self._retry_free(request, fetch, None, _SHORTAGE_PAUSE)
         fault = fault_of(exception)
-        if self._are_exceptions_chosen and not self._is_listed(exception):
-            return None
         if fault is None and self._is_listed(exception):
             fault = Fault("protocol", str(exception), retryable=True)
-        if fault is None or not fault.retryable:
+        if fault is None:
             return None
-        is_last_word = (fault.no_tls and fetch.scheme_inferred) or (
-            fault.no_such_name and fetch.retries
-        )
-        if is_last_word and not fetch.is_excused:
-            return None
-        return self._retry(request, fetch, fault, fault.error)
+        if self._are_exceptions_chosen and not self._is_listed(exception):
+            fault = fault._replace(retryable=False)
+        remedy = exception.remedy if isinstance(exception, FetchError) else None
+        return self._follow_up(request, AttemptResult(None, fault, remedy=remedy))
 
-    def _retry(self, request: Request, fetch: Fetch, fault: Fault, reason: str) -> Request | None:
-        if request.meta.get("dont_retry"):
+    def _follow_up(self, request: Request, result: AttemptResult) -> Request | None:
+        fetch: Fetch = request.meta[META_KEY]
+        if fetch.target.purpose == "trial":  # the breaker sends another if it needs one
             return None
-        if fetch.is_excused and (again := self._retry_free(request, fetch, fault, 0)):
-            return again
-        if fetch.retries >= request.meta.get("max_retry_times", self._limits.retries):
-            self._stats.inc_value("retry/max_reached")
-            if fetch.target.purpose == "request":  # any other has a row that says so
-                self._log_giving_up(request, fetch, fault)
+        policy, now = self._policy_for(request, fetch), self._frontier.now()
+        decision = decide(result, fetch, policy)
+        if not carry_out(decision, result, fetch, self._limits.backoff, self._random, now):
+            self._note_giving_up(request, result, policy)
             return None
-        pause = self._limits.backoff.delay(fetch.retries + 1, self._random)
-        fetch.retry_at(self._frontier.now() + pause, fault)
-        logger.debug("Retrying %s in %.1f s: %s", fetch.url, pause, fault.detail)
+        if decision.step is Step.RESEND_OVER_HTTP:
+            return request.replace(url=fetch.url)
+        if decision.step is not Step.RETRY:
+            self._stats.inc_value("retry/resend_count")
+            return request.replace(dont_filter=True)
+        reason = result.fault.error if result.fault else result.status
+        logger.debug("Retrying %s in %.1f s: %s", fetch.url, fetch.due - now, reason)
         self._stats.inc_value("retry/count")
         self._stats.inc_value(f"retry/reason_count/{reason}")
         return request.replace(dont_filter=True, meta=request.meta | {"retry_times": fetch.retries})
 
+    def _policy_for(self, request: Request, fetch: Fetch) -> Policy:
+        retries = request.meta.get("max_retry_times", self._limits.retries)
+        if request.meta.get("dont_retry") or fetch.target.has_one_attempt:
+            retries = 0
+        accepted = self._accepted.of(fetch.host)
+        return Policy(retries, self._statuses, accepted, self._limits.max_retry_after)
+
     def _is_listed(self, exception: Exception) -> bool:
         return isinstance(exception, tuple(map(load_object, self._exceptions)))
 
-    def _log_giving_up(self, request: Request, fetch: Fetch, fault: Fault) -> None:
-        level = request.meta.get("give_up_log_level") or self._give_up_level
-        logger.log(
-            logging.getLevelNamesMapping().get(level, level),
-            "Gave up retrying %s (failed %d times): %s",
-            mask_password(request.url),
-            fetch.retries + 1,
-            fault.detail,
-        )
-
-    def _retry_free(
-        self, request: Request, fetch: Fetch, fault: Fault | None, pause: float
-    ) -> Request | None:
-        if fetch.free_retries >= _MOST_FREE_RETRIES:
-            return None
-        fetch.retry_free_at(self._frontier.now() + pause, fault)
-        self._stats.inc_value("retry/excused_count")
-        return request.replace(dont_filter=True)
+    def _note_giving_up(self, request: Request, result: AttemptResult, policy: Policy) -> None:
+        """Counts and logs a failure that has used up its retries, as Scrapy does."""
+        fetch: Fetch = request.meta[META_KEY]
+        fault = result.fault
+        is_passing = fault.retryable if fault else result.status in self._statuses
+        if not is_passing or fetch.retries < policy.retries or request.meta.get("dont_retry"):
+            return
+        self._stats.inc_value("retry/max_reached")
+        if fetch.target.purpose == "request":  # any other has a row that says so
+            level = request.meta.get("give_up_log_level") or self._give_up_level
+            logger.log(
+                logging.getLevelNamesMapping().get(level, level),
+                "Gave up retrying %s (failed %d times): %s",
+                mask_password(request.url),
+                fetch.retries + 1,
+                (fault or status_fault(result.status or 0)).detail,
+            )

@@ -1,20 +1,24 @@
-"""What is to be fetched, and how far its fetch has come. Only `Fetch`'s own methods change it."""
+"""What is to be fetched, and how far its fetch has come."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from http.cookiejar import Cookie
+from math import inf
 from typing import Any, Literal, NamedTuple, Self
 
 from crawlerproj.model.networks import IP
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.pickling import pickled_by_position
-from crawlerproj.model.urls import Address, address_of
+from crawlerproj.model.sightings import PLAIN, Sighting, Signature
+from crawlerproj.model.urls import Address, address_of, endpoint
 
 META_KEY = "crawlerproj_fetch"  # where a Scrapy request carries its fetch
 # A response whose body was decoded has its Content-Encoding under this name.
 ORIGINAL_ENCODING = b"X-Original-Content-Encoding"
 
-# "request" is one that an ordinary spider or a user's component made.
-Purpose = Literal["page", "sitemap", "robots", "request"]
+# "trial" asks again for a page that has worked, to see whether its origin is up. "issuer" fetches
+# a missing certificate. "request" is one that an ordinary spider or a user's component made.
+Purpose = Literal["page", "sitemap", "robots", "trial", "issuer", "request"]
 
 
 class Hop(NamedTuple):
@@ -33,11 +37,52 @@ class StoredCookie(NamedTuple):
     origin: str  # that set it
 
 
+class AssetUse(NamedTuple):
+    """How a page uses the asset that is being fetched."""
+
+    page: str
+    referrer_policy: str
+    must_be_file: bool
+
+
+class Refetch(NamedTuple):
+    """Why a URL that has had a result is asked for again.
+
+    "look" is a sample or a reference of a second look, and gives no row. "spoiled" replaces a
+    result from a time of trouble. "confirm" checks a failure that would count as `broke`.
+    """
+
+    reason: Literal["look", "spoiled", "confirm"]
+    at: float  # failures of its hosts from before this time are forgotten
+    signature: Signature = PLAIN  # of the earlier result
+    times: int = 0  # that its results have been spoiled
+    attempts: int = 0  # of the earlier result, which a confirmation does not add to
+
+
+class Remedy(NamedTuple):
+    """What the transport would do differently if a failed request were sent again."""
+
+    http1: bool = False
+    sloppy: bool = False
+    old_tls: bool = False
+    keeps_slot: bool = False  # its connection came when no slot was free, and was dropped
+    is_guess: bool = False  # the failure is most likely real, so this earns no request of its own
+    first_fault: Fault | None = None  # it stands if the other way gets no answer either
+
+
+class HostCondition(Enum):
+    """What the frontier knew of the host when an attempt ended."""
+
+    UP = auto()
+    AWAY = auto()  # it has stopped working, and its requests wait until it is back
+    FLAKY = auto()  # it serves URLs that it has turned away
+
+
 class Target(NamedTuple):
     """What was asked for. Redirects and retries do not change it."""
 
     address: Address
-    id: int = 0  # in the ledger, if it has a row
+    id: int = 0  # in the ledger, if it has a row; negative for a second look
     rank: int = 0  # lowest first, within an origin
     from_public: bool = False  # a public address pointed here
     external: bool = False  # a link out of scope: checked, never followed
@@ -46,6 +91,15 @@ class Target(NamedTuple):
     is_direct: bool = False  # it came to the downloader without queueing
     nesting: int = 0  # sitemap indexes above it
     is_anonymous: bool = False  # another host's page asks, so the user's secrets stay behind
+    refetch: Refetch | None = None
+
+    @property
+    def is_look(self) -> bool:
+        return self.refetch is not None and self.refetch.reason == "look"
+
+    @property
+    def has_one_attempt(self) -> bool:
+        return self.refetch is not None and self.refetch.reason != "spoiled"
 
 
 @pickled_by_position
@@ -65,25 +119,33 @@ class Fetch:
     chain: tuple[Hop, ...] = ()
     fragment: str | None = None  # of the last hop that named one; it replaces the link's
     address_behind_proxy: IP | None = None  # the server's, if this machine can resolve its name
+    https_fault: Fault | None = None  # why a name with no scheme is being tried over http
+    sighting: Sighting | None = None
+    remedy: Remedy | None = None
 
-    # What its requests send along.
+    # What its requests send along, and what is wanted of their answers.
     cookies: tuple[StoredCookie, ...] = ()
     validators: Validators | None = None
+    used_by: AssetUse | None = None
     request_overrides: dict[str, Any] | None = None  # what users' middlewares put on them
     wants_text: bool = False  # a line may expect some visible text of it
+    cache: Literal["unasked", "expected", "missed"] = "unasked"  # Scrapy's HTTP cache
 
     # Its attempts.
     tried: bool = False
+    began_at: float = inf
     retries: int = 0
-    free_retries: int = 0  # after trouble that was not the URL's
+    resends: int = 0  # requests since its last retry or hop, which are not counted as attempts
     is_retry_pending: bool = False
-    is_excused: bool = False  # the last attempt failed through no fault of the URL
+    host_condition: HostCondition = HostCondition.UP
     due: float = 0  # it may not start before
+    first_failed_at: float = inf
     refusals: int = 0  # answers of 429 or 503
     elapsed: float = 0
     status: int | None = None
     fault: Fault | None = None  # of the last attempt
     remark: str | None = None  # a fault of a server that did not keep us from the page
+    cert_expires: str | None = None
     skip_reason: Fault | None = None  # why it ends without another request
 
     @classmethod
@@ -100,92 +162,81 @@ class Fetch:
     def attempts(self) -> int:
         if not self.tried:
             return 0
+        refetch = self.target.refetch
+        if refetch and refetch.attempts and self.sighting and self.sighting.signature.is_failure:
+            return refetch.attempts
         return self.retries if self.is_retry_pending else self.retries + 1
 
+    def may_fall_back(self, fault: Fault) -> bool:
+        """Returns True if it was typed with no scheme, and http may work where https has not.
+
+        A port that has shown a bad certificate speaks TLS, so that counts only for the usual ports.
+        """
+        if not self.scheme_inferred:
+            return False
+        return fault.no_tls or (fault.error == "tls" and endpoint(self.origin)[1] == 443)
+
     def begin_attempt(self) -> None:
-        if self.is_retry_pending or self.is_excused:
-            self.is_retry_pending = self.is_excused = False
-            self.elapsed, self.fault = 0, None
+        if self.is_retry_pending or self.fault:
+            self.is_retry_pending, self.elapsed, self.fault = False, 0, None
+        self.host_condition = HostCondition.UP
 
     def note_sent(self, status: int | None = None) -> None:
-        """A request went out, whether or not it got as far as a status."""
+        """Notes that a request went out, whether or not it got as far as a status."""
         self.tried, self.status = True, status or self.status
-
-    def note_response(self, status: int, is_refusal: bool) -> None:
-        self.note_sent(status)
-        if is_refusal:
-            self.refusals += 1
 
     def note_remark(self, remark: str) -> None:
         if remark not in (self.remark or ""):
             self.remark = f"{self.remark} {remark}" if self.remark else remark
 
-    def note_address_behind_proxy(self, address: IP | None) -> None:
-        self.address_behind_proxy = address
-
-    def add_elapsed(self, seconds: float) -> None:
-        self.elapsed += seconds
-
-    def retry_at(self, due: float, fault: Fault) -> None:
-        self.retries += 1
+    def retry_at(self, due: float, fault: Fault, now: float) -> None:
+        self.retries, self.resends = self.retries + 1, 0
         self.due, self.fault, self.is_retry_pending = due, fault, True
+        self.first_failed_at = min(self.first_failed_at, now)
 
-    def excuse(self) -> None:
-        self.is_excused = True
-
-    def retry_free_at(self, due: float, fault: Fault | None = None) -> None:
-        """Spends none of its attempts."""
-        self.free_retries += 1
+    def resend_at(self, due: float, fault: Fault | None) -> None:
+        """Prepares another request that does not count as an attempt."""
+        self.resends += 1
         self.due, self.fault = due, fault
-
-    def give_up(self, fault: Fault) -> None:
-        """For a response whose status alone would not say why it is the last."""
-        self.fault = fault
-
-    def skip(self, reason: Fault) -> None:
-        self.skip_reason = reason
 
     def redirect(self, status: int, address: Address, from_public: bool) -> None:
         self.chain += (Hop(status, self.url),)
         self.from_public = self.from_public or from_public
         self.go_to(address)
 
-    def replace_fragment(self, fragment: str) -> None:
-        self.fragment = fragment
-
     def go_to(self, address: Address) -> None:
         self.url, self.host, self.origin = address[:3]
-        self.scheme_inferred, self.fault, self.address_behind_proxy = False, None, None
+        self.scheme_inferred, self.resends = False, 0
+        self.fault = self.https_fault = self.address_behind_proxy = None
+        self.sighting = self.remedy = None
         if address.auth:
             self.auth = address.origin, address.auth
 
-    def confirm_https(self) -> None:
-        self.scheme_inferred = False
-
-    def fall_back_to_http(self) -> None:
+    def fall_back_to_http(self, https_fault: Fault) -> None:
         self.go_to(address_of("http" + self.url.removeprefix("https")))
-        self.elapsed = 0
+        self.https_fault, self.elapsed = https_fault, 0
+        if https_fault.sighting:
+            self.began_at = min(self.began_at, https_fault.sighting.at)
 
-    def keep_cookies(self, cookies: tuple[StoredCookie, ...]) -> None:
-        self.cookies = cookies
-
-    def use_validators(self, validators: Validators | None) -> None:
-        self.validators = validators
-
-    def ask_for_text(self) -> None:
-        self.wants_text = True
-
-    def keep_overrides(self, overrides: dict[str, Any] | None) -> None:
-        self.request_overrides = overrides
+    def last_fault(self, fault: Fault) -> Fault:
+        """Returns the fault for its row: that of https, if http had nothing to add."""
+        https, is_unanswered = self.https_fault, Signature(fault.error).is_unanswered
+        if not (https and not https.no_tls and is_unanswered and not self.status):
+            return fault
+        self.url = "https" + self.url.removeprefix("http")
+        return https._replace(sighting=fault.sighting)
 
     def continue_from(self, earlier: "Fetch") -> None:
         """Takes over the attempts of the fetch whose request a middleware has replaced."""
         self.tried, self.due, self.fault = True, earlier.due, earlier.fault
-        self.retries, self.free_retries = earlier.retries, earlier.free_retries
-        self.is_retry_pending = earlier.is_retry_pending
+        self.retries, self.is_retry_pending = earlier.retries, earlier.is_retry_pending
+        self.first_failed_at, self.refusals = earlier.first_failed_at, earlier.refusals
+        if self.url == earlier.url:
+            self.resends, self.remedy = earlier.resends, earlier.remedy
+            self.cache = "missed" if earlier.cache == "missed" else "unasked"
 
     def subrequest(self, address: Address, from_public: bool, is_anonymous: bool) -> "Fetch":
-        """As a hop from this page, so that credentials go where a redirect's would."""
+        """Returns a fetch that is a hop from this page, so credentials go as in a redirect."""
         target = Target(address, from_public=from_public, is_direct=True, is_anonymous=is_anonymous)
         fetch = Fetch.of(target)
         fetch.chain = (Hop(200, self.first_url),)

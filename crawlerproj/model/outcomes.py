@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from crawlerproj.model.sightings import Cause, Sighting
+
 Outcome = Literal["ok", "failed", "skipped", "unfinished"]
 OUTCOMES: tuple[Outcome, ...] = ("ok", "failed", "skipped", "unfinished")
 
@@ -54,20 +56,20 @@ class Fault(NamedTuple):
     detail: str
     retryable: bool = False  # another try may succeed
     no_tls: bool = False  # nothing there spoke TLS
-    no_such_name: bool = False  # the resolver said so, as against "try again"
+    cause: Cause | None = None
+    # These two are for a fault that URLs inherit from another request, such as for robots.txt.
+    sighting: Sighting | None = None
+    status: int | None = None
 
     @property
     def is_before_request(self) -> bool:
-        """No connection came about, so the page cannot have been the cause."""
-        return self.error == "connect" or (self.retryable and self.no_tls)
+        """Returns True if no connection came about, so that no page can have been the cause."""
+        return self.error in ("dns", "connect") or (self.retryable and self.no_tls)
 
     @property
     def columns(self) -> dict[str, str]:
         return {"outcome": OUTCOME_OF[self.error], "error": self.error, "detail": self.detail}
 
-
-# How the detail begins when the fault is in our own set-up, and says nothing of the URL.
-WRONG_PROXY_LOGIN = "The proxy refused its user name and password, or wants them"
 
 EXCLUDED = Fault("excluded", "The URL matches the exclude pattern.")
 DISALLOWED = Fault("robots", "robots.txt disallows this URL.")

@@ -22,3 +22,13 @@ def wait_too_long_fault(source: str, asked: float, most: float) -> Fault:
         "throttled",
         f"The host's {source} asks for {asked:g} s, more than RETRY_AFTER_MAX ({most:g} s).",
     )
+
+
+def long_wait_fault(
+    status: int | None, retry_after: float | None, asked: float, most: float
+) -> Fault:
+    """Returns the fault of an answer that asks us to wait for longer than RETRY_AFTER_MAX."""
+    if status == 503 and retry_after is not None:  # this is the site's state, and not our pace
+        detail = f"The server answered {status_name(status)}, and expects that for {asked:g} s."
+        return Fault("http", detail, status=status)
+    return wait_too_long_fault("rate limit" if retry_after is None else "Retry-After", asked, most)

@@ -3,15 +3,17 @@
 import re
 from base64 import b64encode
 from difflib import get_close_matches
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from ada_url import join_url, normalize_url
 
 from crawlerproj.model.masking import is_masked
-from crawlerproj.model.masking import mask_password as mask_password
 from crawlerproj.model.outcomes import Fault
+
+if TYPE_CHECKING:
+    from tldextract import TLDExtract
 
 MAX_LINE = 64 * 1024
 
@@ -23,6 +25,7 @@ _WRAPPERS = {
     "<": ">", '"': '"', "'": "'", "`": "`", "(": ")", "“": "”", "‘": "’", "«": "»", "„": "“",
 }  # fmt: skip
 _HTTP = re.compile(r"https?:", re.IGNORECASE)
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 _OTHER_SCHEME = re.compile(
     r"([a-z][a-z0-9+.-]+)://|(about|blob|chrome|data|file|geo|javascript|magnet|mailto|news"
     r"|place|sip|skype|sms|tel|urn|view-source):\S",
@@ -104,6 +107,12 @@ def has_mistyped_scheme(link: str) -> bool:
     return bool(get_close_matches(scheme, ("http", "https"), cutoff=0.75))
 
 
+def has_other_scheme(link: str) -> bool:
+    """Returns True for a link that a browser would hand to another program."""
+    is_other = _SCHEME.match(link) and not _HTTP.match(link)
+    return bool(is_other) and not has_mistyped_scheme(link)
+
+
 def is_path(text: str) -> bool:
     """Whether a text can only be a relative URL, as `/a`, `../a` and `a.html` can."""
     return bool(_PATH.match(text) or _FILE_NAME.match(text))
@@ -174,3 +183,15 @@ def endpoint(origin: str) -> tuple[str, int]:
     if not colon or "]" in port:
         name, port = authority, "443" if scheme == "https" else "80"
     return name.strip("[]"), int(port)
+
+
+def registered_domain(name: str) -> str:
+    """Returns the part of a name that its owner registered, such as example.co.uk."""
+    return public_suffixes()(name).top_domain_under_public_suffix or ".".join(name.split(".")[-2:])
+
+
+@cache
+def public_suffixes() -> "TLDExtract":
+    from tldextract import TLDExtract
+
+    return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)

@@ -41,6 +41,7 @@ from crawlerproj.outputs.logs import log_level
 from crawlerproj.outputs.stdout import StandardOutput
 from crawlerproj.outputs.storage import Appended, AtomicStorage, check_appendable
 from crawlerproj.outputs.tables import TableExporter
+from crawlerproj.verdicts.verdict import UNPROVEN
 
 logger = logging.getLogger(__name__)
 
@@ -129,6 +130,8 @@ class Feed:
     def write(self, row: Row) -> None:
         slot = self._slot
         assert slot
+        if UNPROVEN in row:
+            row = {name: value for name, value in row.items() if name != UNPROVEN}
         if self._filter and not self._filter.accepts(row):
             return
         if slot.itemcount == self._batch_size:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from crawlerproj.items import BrokenLink, Row
 from crawlerproj.model.outcomes import OUTCOMES
+from crawlerproj.model.sightings import Cause
 from crawlerproj.outputs.incidents import MOST_NAMED, Group
 from crawlerproj.outputs.wording import clip, counted, duration_text
 from crawlerproj.verdicts.line import RowFacts
@@ -23,6 +24,16 @@ _FEW_URLS = 3
 _URLS_IN_AN_ALERT = 300  # shared among its new incidents
 _OLD_COUNTED = 25  # old groups that get at least a line
 _LONGEST_URL = 500
+_OUR_TROUBLES = {
+    Cause.RESOLVER: "This machine's name resolver does not answer; check the network and DNS.",
+    Cause.NO_ROUTE: "This machine has no route to those addresses; check the network and IPv6.",
+    Cause.PROXY: "The proxy is down or refuses; check its address, login and rules.",
+    Cause.NETWORK: "Many hosts failed alike; check the network and firewall of this machine.",
+    Cause.CERTIFICATES: (
+        "No host's certificate was accepted; check this machine's clock, and whether a firewall"
+        " inspects TLS. If one does, add its root to the system's store or to SSL_CERT_FILE."
+    ),
+}
 _WAYS_OUT = {
     "robots": "robots.txt disallows them; if the site is yours, -s ROBOTSTXT_OBEY=0 checks them.",
     "blocked": "The network rules bar them; see BLOCKED_NETWORKS and ALLOW_PRIVATE_REDIRECTS.",
@@ -78,10 +89,11 @@ class Summary:
             remarks.append(
                 f"URLs unchecked for {SEVERAL_RUNS} runs or more: {tally.long_unchecked:,}."
             )
-        if tally.never_connected:
-            remarks.append(
-                "No connection succeeded at all: check the network, DNS and proxy of this machine."
-            )
+        remarks += [
+            f"{counted(count, 'failure')} may not be the URLs' own, so the verdict is unknown."
+            f" {_OUR_TROUBLES[Cause(cause)]}"
+            for cause, count in tally.our_causes.most_common()
+        ]
         if tally.is_all_skipped and not tally.counts["skipped", "dry_run"]:
             remarks += [
                 f"{counted(count, 'URL')} skipped. {_WAYS_OUT[error]}"

@@ -75,7 +75,7 @@ class Checker:
         if is_ok and not fault and self._policies:
             answer.is_noindex = bool(fields.get("noindex"))
             answer.canonical = fields.get("canonical")
-            if ends := response.meta.get("cert_expires"):
+            if ends := fetch.cert_expires:
                 answer.cert_days = (datetime.fromisoformat(ends).timestamp() - time.time()) / _DAY
                 answer.cert_min_days = self._cert_min_days
             fault = first_failure(answer, self._policies)

@@ -14,7 +14,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
 from crawlerproj.config.arguments import Arguments
-from crawlerproj.engine.feedback import FeedbackReader
+from crawlerproj.engine.attempts import SendOwn
 from crawlerproj.engine.frontier_service import FrontierService
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.outcomes import Fault
@@ -22,7 +22,6 @@ from crawlerproj.render.chromium import Chromium
 from crawlerproj.render.subrequests import SharedNetwork, Subrequests
 from crawlerproj.render.tab import Departure, Tab, TabOptions, TabResult, browser_fault
 from crawlerproj.transport.errors import error_for, timeout_fault
-from crawlerproj.transport.handler import CurlDownloadHandler
 
 _MAX_FAILED_LAUNCHES = 3
 _OPEN_TIMEOUT = 20
@@ -34,14 +33,11 @@ class Browser:
     """Gives each page a tab when one is free, and turns the tab's outcome into a response."""
 
     def __init__(
-        self, crawler: Crawler, executable: str, curl: CurlDownloadHandler, arguments: Arguments
+        self, crawler: Crawler, executable: str, send: SendOwn, arguments: Arguments
     ) -> None:
         self._crawler, self._executable = crawler, executable
         settings = self._settings = crawler.settings
-        feedback = FeedbackReader(crawler)
-        self._network = SharedNetwork(
-            curl, FrontierService.of(crawler), arguments.excludes, feedback
-        )
+        self._network = SharedNetwork(send, FrontierService.of(crawler), arguments.excludes)
         self._options = TabOptions.from_settings(settings)
         self._free_tabs = asyncio.Semaphore(settings["RENDER_MAX_PAGES"])
         self._chromium: Chromium | None = None
@@ -132,7 +128,7 @@ async def _outcome_of(tab: Tab, fetch: Fetch, seconds: float) -> TabResult | Non
         while not tab.outcome.done() and (left := started + seconds - tab.clock.now()) > 0:
             await asyncio.wait([tab.outcome], timeout=max(left, _LEAST_WAIT))
     finally:
-        fetch.add_elapsed(tab.clock.now() - started)
+        fetch.elapsed += tab.clock.now() - started
     return tab.outcome.result() if tab.outcome.done() else None
 
 

@@ -15,6 +15,7 @@ from scrapy.http import Response
 
 from crawlerproj.config.arguments import Arguments
 from crawlerproj.config.extract import check_query
+from crawlerproj.engine.attempts import SendOwn
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.pages.checking import wall_in
@@ -22,7 +23,6 @@ from crawlerproj.pages.extraction import has_selectors, is_empty
 from crawlerproj.pages.reader import PageReader
 from crawlerproj.pages.text import header, is_html
 from crawlerproj.render.locate_browser import find_browser
-from crawlerproj.transport.handler import CurlDownloadHandler
 
 if TYPE_CHECKING:
     from crawlerproj.render.browser import Browser
@@ -34,10 +34,10 @@ class Renderer:
     """Returns each response either unchanged or as the browser renders it."""
 
     def __init__(
-        self, crawler: Crawler, arguments: Arguments, curl: CurlDownloadHandler, reader: PageReader
+        self, crawler: Crawler, arguments: Arguments, send: SendOwn, reader: PageReader
     ) -> None:
         self._reader = reader
-        self._crawler, self._arguments, self._curl = crawler, arguments, curl
+        self._crawler, self._arguments, self._send = crawler, arguments, send
         if selector := crawler.settings["RENDER_WAIT_FOR"]:
             check_wait_for(selector)
         self._executable = find_browser(crawler.settings["RENDER_BROWSER"])
@@ -67,7 +67,7 @@ class Renderer:
         from crawlerproj.render.browser import Browser
 
         if self._browser is None:
-            self._browser = Browser(self._crawler, self._executable, self._curl, self._arguments)
+            self._browser = Browser(self._crawler, self._executable, self._send, self._arguments)
         return self._browser
 
     async def _is_wanted(self, fetch: Fetch, response: Response) -> bool:

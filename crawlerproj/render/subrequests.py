@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scrapy import Request
 from scrapy.http import Response
 
-from crawlerproj.engine.feedback import FeedbackReader
+from crawlerproj.engine.attempts import SendOwn
 from crawlerproj.engine.frontier_service import FrontierService
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.statuses import REDIRECTS, REFUSALS
@@ -20,7 +20,6 @@ from crawlerproj.pages.text import header
 from crawlerproj.render.interception import PageRequest
 from crawlerproj.render.readiness import Traffic
 from crawlerproj.transport.errors import FetchError
-from crawlerproj.transport.handler import CurlDownloadHandler
 
 _MAX_PER_PAGE = 500
 _POLLING_AFTER = 3  # a path that is asked for again this many seconds later is being polled
@@ -39,10 +38,9 @@ _OVERRIDDEN_HEADERS = (
 class SharedNetwork(NamedTuple):
     """What the subrequests of all pages share."""
 
-    curl: CurlDownloadHandler
+    send: SendOwn
     frontier: FrontierService
     excludes: Callable[[str], bool]
-    feedback: FeedbackReader
 
 
 class _Redirected(NamedTuple):
@@ -181,25 +179,18 @@ class Subrequests:
         return request
 
     async def _send(self, request: Request, fetch: Fetch) -> Response:
-        frontier, feedback = self._network.frontier, None
         try:
-            await self._wait_for_turn(request, fetch)
-            response = await self._network.curl.download_request(request)
-            told = self._network.feedback.read(fetch, response)
-            # Only a plain request to slow down counts. A broken beacon or a long poll says
-            # nothing about the host's pages.
-            if told.retry_after is not None:
-                feedback = told
-            return response
+            await self._wait_for_limits(request, fetch)
+            return await self._network.send(request)
         finally:
-            frontier.release(fetch, feedback)
+            self._network.frontier.finish(fetch, None)
 
-    async def _wait_for_turn(self, request: Request, fetch: Fetch) -> None:
+    async def _wait_for_limits(self, request: Request, fetch: Fetch) -> None:
         frontier = self._network.frontier
         # A page that polls faster than the limits allow would otherwise never be taken.
         with nullcontext() if self._is_poll(request) else self.clock.stopped():
             async with self._queues[fetch.host]:
-                await frontier.turn(fetch)
+                await frontier.open(fetch)
         state = frontier.host(fetch.host).state
         if state.skip_reason and frontier.now() < state.skip_until:  # as after a long Retry-After
             raise _Refused(state.skip_reason.error)

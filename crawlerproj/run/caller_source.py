@@ -11,7 +11,6 @@ from typing import Any
 from scrapy.crawler import Crawler
 
 from crawlerproj.config.arguments import Arguments
-from crawlerproj.engine.scrapy_internals import is_engine_busy
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.inputs.columns import find_layout
 from crawlerproj.inputs.jsonvalues import as_text
@@ -21,6 +20,7 @@ from crawlerproj.model.caller import LIST_BROKE, LIST_ENDED, Caller
 from crawlerproj.model.exits import Exit, RunError, UsageError
 from crawlerproj.model.urls import trim, with_base
 from crawlerproj.run.list_source import ListSource
+from crawlerproj.run.proving import Prover
 from crawlerproj.run.seeder import Seeder
 from crawlerproj.run.streaming import Streamer
 from crawlerproj.scheduler import scheduler_of
@@ -44,9 +44,10 @@ class CallerSource(ListSource):
         seeder: Seeder,
         crawler: Crawler,
         streamer: Streamer,
+        prover: Prover,
         caller: Caller,
     ) -> None:
-        self._crawler, self._streamer = crawler, streamer
+        self._crawler, self._streamer, self._prover = crawler, streamer, prover
         self._scheduler, self._bound = scheduler_of(crawler), crawler.settings["QUEUE_SIZE"]
         self._socket = socket.socket(fileno=caller.list_descriptor)
         self._is_paced, self._has_broken = caller.is_paced, False
@@ -83,14 +84,14 @@ class CallerSource(ListSource):
         return since_last_row >= self._bound + _MORE_WITHOUT_A_ROW and self._is_fetching()
 
     def _is_fetching(self) -> bool:
-        return self._scheduler.has_pending_requests() or is_engine_busy(self._crawler)
+        return self._scheduler.has_pending_requests()
 
     def _is_idle(self) -> bool:
         """Whether every entry so far has had its row."""
         shutdown = Shutdown.of(self._crawler)
         if shutdown.reason or shutdown.scraper_tasks.running or self._is_fetching():
             return False
-        return self._streamer.is_idle
+        return self._streamer.is_idle and not self._prover.is_busy
 
     def _open(self) -> Listing:
         return Listing(_NAME, "one URL an item", self._received(), self._columns)

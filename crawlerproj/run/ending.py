@@ -103,5 +103,7 @@ def exit_status(
     if reaches(fail_on, tally):
         if tally.is_all_skipped:
             return Exit.FAILURES, "Nothing was checked: every URL was skipped."
+        if tally.is_mostly_unchecked:
+            return Exit.FAILURES, "Most URLs could not be checked from this machine."
         return Exit.FAILURES, f"Failures reached FAIL_ON={fail_on}."
     return Exit.OK, None

@@ -16,9 +16,10 @@ from crawlerproj.ledger.anchor_history import note_missing_anchors
 from crawlerproj.ledger.links import broken_links
 from crawlerproj.ledger.store import mark_reported
 from crawlerproj.model.exits import CrawlError
+from crawlerproj.model.sightings import REDIRECT
 from crawlerproj.outputs.logs import log_failure
 from crawlerproj.outputs.summary import Summary
-from crawlerproj.outputs.wording import duration_text
+from crawlerproj.outputs.wording import clip, duration_text
 from crawlerproj.run.ending import exit_status, explain
 from crawlerproj.run.loop import COMMIT_INTERVAL, RunLoop
 from crawlerproj.run.notices import how_to_resume
@@ -33,6 +34,7 @@ async def finish_run(run: Run, loop: RunLoop) -> Summary:
     try:
         if error and not isinstance(error, CrawlError):
             raise error
+        run.prover.close()
         _leave_waiting_fetches(run)
         await _read_the_rest(run, loop)
         await _publish(run, loop, summary)
@@ -129,6 +131,12 @@ def _notes(run: Run, loop: RunLoop) -> list[str]:
     if run.crawler.stats.get_value("outage/count"):
         waited = duration_text(run.crawler.stats.get_value("outage/seconds"))
         notes.append(f"Waited {waited} for this machine's network, resolver or proxy.")
+    for kind, shown in sorted(run.prover.portals)[:3]:
+        page = shown if kind == REDIRECT else f'the page "{clip(shown, 100)}"'
+        notes.append(
+            f"Hosts that used to differ now all lead to {page}, as behind a captive portal."
+            " If the next run finds the same, it is believed."
+        )
     if run.reuse.kept:
         notes.append(f"Results kept, as they are younger than REFETCH_AFTER: {run.reuse.kept:,}.")
     for limit, count in (run.graph.trapped() if run.graph else {}).items():

@@ -1,9 +1,9 @@
 """From a fetch's last response to its item, with the steps that the arguments ask for."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING
 
-from scrapy import signals
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
@@ -13,7 +13,7 @@ from crawlerproj.downloader import downloader_of
 from crawlerproj.engine.gc_tuning import BodyCollector
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.items import UrlItem
-from crawlerproj.model.fetch import Fetch
+from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.outcomes import internal_fault
 from crawlerproj.pages.inspector import Inspector
 from crawlerproj.pages.reader import PageReader
@@ -21,30 +21,60 @@ from crawlerproj.run.probing import Prober, needs_probes
 from crawlerproj.saving.drafts import Drafts, SavePlan
 from crawlerproj.saving.rereading import headers_to_store
 from crawlerproj.transport.errors import Stopped
-from crawlerproj.transport.responses import STATUS_SUFFICES_KEY
+from crawlerproj.transport.exchange import BodyOptions
+
+if TYPE_CHECKING:
+    from crawlerproj.render.renderer import Renderer
 
 logger = logging.getLogger(__name__)
 
 
 class ItemMaker:
-    """Makes each URL's item. Making one hooks parsing, rendering and saving into the downloader.
-
-    `meta` is what every request must carry for that. Raises UsageError.
-    """
+    """Makes each URL's item, and implements `PageSteps`. Making one may raise UsageError."""
 
     def __init__(
         self, crawler: Crawler, arguments: Arguments, may_render: bool, save_plan: SavePlan | None
     ) -> None:
         self._crawler, self._arguments = crawler, arguments
-        self._downloader, self._bodies = downloader_of(crawler), BodyCollector()
-        self._reader = self._downloader.reader = PageReader(arguments, crawler.settings)
+        self._bodies, self._reader = BodyCollector(), PageReader(arguments, crawler.settings)
         crawler.signals.connect(self._reader.close, signals.spider_closed)
         self._inspector = Inspector(arguments, crawler.settings, self._reader)
         self._prober = Prober(crawler, arguments)
-        self._drafts = self._enable_saving(save_plan) if save_plan else None
-        if may_render and arguments.render != "never":
-            self._enable_rendering()
-        self.meta = self._request_meta()
+        self._drafts = self._new_drafts(save_plan) if save_plan else None
+        self._renderer = (
+            self._new_renderer() if may_render and arguments.render != "never" else None
+        )
+        wants_expiry = (
+            any_needs(arguments.fields, "certificate") or "cert_expiry" in arguments.checks
+        )
+        self._body_options = BodyOptions(None, not arguments.needs_bodies, wants_expiry)
+
+    @property
+    def pages_being_read(self) -> int:
+        return self._reader.pages
+
+    def is_reader_full(self) -> bool:
+        return self._reader.is_full()
+
+    def is_full(self) -> bool:
+        return self._reader.is_full() or (self._renderer is not None and self._renderer.is_full())
+
+    def body_options(self, request: Request) -> BodyOptions:
+        fetch: Fetch = request.meta[META_KEY]
+        options = self._body_options
+        if fetch.target.purpose != "page" or fetch.target.is_direct:
+            return BodyOptions()
+        if fetch.wants_text:
+            options = options._replace(status_suffices=False)
+        if self._drafts and not fetch.target.is_look:
+            options = options._replace(sink=self._drafts.sink_for(request))
+        return options
+
+    async def render(self, request: Request, response: Response, spent: float) -> Response:
+        return await self._renderer.render(request, response, spent) if self._renderer else response
+
+    async def read(self, fetch: Fetch, response: Response) -> None:
+        await self._reader.read(fetch, response)
 
     def needs_probes(self, fetch: Fetch) -> bool:
         return needs_probes(fetch, self._arguments.checks)
@@ -66,32 +96,23 @@ class ItemMaker:
         except Exception as error:
             logger.exception("Could not read %s", fetch.url)
             item = UrlItem.of(fetch, internal_fault(error))
-        if self._drafts:
+        item.result.server = response.ip_address
+        if self._drafts and not fetch.target.is_look:
             self._drafts.describe(item, fetch, response)
             if item.result.draft:
                 item.result.saved_headers = headers_to_store(response)
         return item
 
-    def _enable_rendering(self) -> None:
+    def _new_renderer(self) -> "Renderer":
         from crawlerproj.render.renderer import Renderer
 
-        renderer = Renderer(self._crawler, self._arguments, self._downloader.curl, self._reader)
-        self._downloader.renderer = renderer
+        send = downloader_of(self._crawler).send_own
+        renderer = Renderer(self._crawler, self._arguments, send, self._reader)
         self._crawler.signals.connect(renderer.close, signals.spider_closed)
+        return renderer
 
-    def _enable_saving(self, plan: SavePlan) -> Drafts:
+    def _new_drafts(self, plan: SavePlan) -> Drafts:
         crawler = self._crawler
         drafts = Drafts(plan, self._arguments, crawler.settings, Shutdown.of(crawler).fail)
-        self._downloader.curl.sink_for = drafts.sink_for
         crawler.signals.connect(drafts.close, signals.spider_closed)
         return drafts
-
-    def _request_meta(self) -> dict[str, Any]:
-        arguments, meta = self._arguments, {"verbatim_url": True}
-        if any_needs(arguments.fields, "certificate") or "cert_expiry" in arguments.checks:
-            meta["wants_certificate"] = True
-        if not arguments.needs_bodies:
-            meta[STATUS_SUFFICES_KEY] = True
-        if self._drafts and self._crawler.settings.getbool("HTTPCACHE_ENABLED"):
-            meta["dont_cache"] = True  # a response may hold only its body's start
-        return meta

@@ -5,7 +5,8 @@ import time
 
 from crawlerproj.engine.frontier_service import FrontierService
 from crawlerproj.engine.gc_tuning import tune_gc
-from crawlerproj.engine.scrapy_internals import is_engine_busy, wake_engine
+from crawlerproj.engine.scrapy_internals import wake_engine
+from crawlerproj.engine.shutdown import OFFLINE
 from crawlerproj.run.bottlenecks import BottleneckWatch
 from crawlerproj.run.notices import opening_notices
 from crawlerproj.run.setup import Run
@@ -17,6 +18,7 @@ _HEARTBEAT = 5  # RESUME_MAX_AGE counts from the last commit
 _HEAD_START = 0.25  # reading before fetching, so that the schedule sees most lists whole
 _WORK_TIME, _REST_TIME = 0.008, 0.004  # reading takes turns with fetching
 _SHORT_WAIT = 0.002
+_SILENT_PIPE = 0.25
 
 
 class RunLoop:
@@ -26,6 +28,7 @@ class RunLoop:
         self._run = run
         self._frontier = FrontierService.of(run.crawler).frontier
         self._committed_at, self._committed_changes = 0.0, -1
+        self._lines_seen, self._line_seen_at = 0, 0.0
         self.has_begun = False  # fetching
         self.is_seeded = False  # with the whole list
 
@@ -45,6 +48,7 @@ class RunLoop:
         watch, progress = BottleneckWatch(run.console), ProgressWatch(run)
         while not run.shutdown.reason:
             is_busy = self.work(time.monotonic() + _WORK_TIME)
+            run.prover.step(is_idle=not is_busy and self._is_idle())
             self._commit_if_due()
             self._stream()
             progress.update(self.is_seeded)
@@ -52,6 +56,8 @@ class RunLoop:
             if is_busy:
                 await asyncio.sleep(_REST_TIME if len(run.scheduler) else 0)
             elif self._is_done():
+                if run.prover.portals:  # the URLs that led to one have no result
+                    run.shutdown.stop(OFFLINE)
                 return
             else:
                 await self._wait_for_news()
@@ -119,12 +125,21 @@ class RunLoop:
             if run.streamer.error:
                 run.shutdown.stop("closed_output")
 
-    def _is_done(self) -> bool:
-        run = self._run
-        is_fetching = run.scheduler.has_pending_requests() or is_engine_busy(run.crawler)
-        if is_fetching or run.shutdown.scraper_tasks.running or run.seeder.deferred:
+    def _is_idle(self) -> bool:
+        """Returns True if nothing is being fetched, and no line is about to come."""
+        run, now = self._run, time.monotonic()
+        if run.source.count != self._lines_seen:
+            self._lines_seen, self._line_seen_at = run.source.count, now
+        is_silent = run.source.may_block and now > self._line_seen_at + _SILENT_PIPE
+        if not (self.is_seeded or is_silent or run.source.needs_requests):
             return False
-        return self.is_seeded and not self._step()
+        is_fetching = run.scheduler.has_pending_requests()
+        return not (is_fetching or run.shutdown.scraper_tasks.running or run.seeder.deferred)
+
+    def _is_done(self) -> bool:
+        if not (self.is_seeded and self._is_idle()) or self._run.prover.is_busy:
+            return False
+        return not self.work(time.monotonic())
 
     async def _wait_for_news(self) -> None:
         run = self._run

@@ -21,6 +21,7 @@ from crawlerproj.pages.validators import OF_THE_BODY
 from crawlerproj.saving.folder import has_file
 from crawlerproj.verdicts.evidence import text_evidence
 from crawlerproj.verdicts.tally import Tally
+from crawlerproj.verdicts.verdict import UNPROVEN
 
 _FINGERPRINT = "recipe"  # its key in a result's stored notes
 _OF_THE_CONTENT = ("status", "content_type", "bytes", "truncated", "title")
@@ -111,7 +112,8 @@ class Recorder:
             return
         self.outcomes[str(item.get("outcome"))] += 1
         if self.tally is not None:
-            self.tally.count({name: item.get(name) for name in ("outcome", "error", "status")})
+            counted = {name: item.get(name) for name in ("outcome", "error", "status")}
+            self.tally.count(counted | {UNPROVEN: result.unproven} if result.unproven else counted)
         if not self._columns.issuperset(item):
             added = {str(name) for name in item} - self._columns
             self._columns |= added
@@ -150,11 +152,11 @@ class Recorder:
         if self.expectations.wants_text and fetch.target.id and not fetch.tried:
             query = "SELECT 1 FROM fetches WHERE id = ? AND depth = 0"
             if self._db.execute(query, (fetch.target.id,)).fetchone():
-                fetch.ask_for_text()
+                fetch.wants_text = True
 
     def add_validators(self, fetch: Fetch) -> None:
         if self._is_conditional and fetch.target.id and not fetch.tried:
-            fetch.use_validators(self._validators_for(fetch))
+            fetch.validators = self._validators_for(fetch)
 
     def _validators_for(self, fetch: Fetch) -> Validators | None:
         """Only if a 304 would let the stored row stand in for a full answer."""

@@ -1,7 +1,7 @@
 """Gives each entry its line in the ledger, and queues the fetches that have no result yet."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from zlib import crc32
 
 from crawlerproj.config.arguments import Arguments
@@ -13,12 +13,14 @@ from crawlerproj.inputs.listing import Entry, Listing
 from crawlerproj.items import FetchResult, Row, iso_time
 from crawlerproj.ledger.deferred import DeferredUrls
 from crawlerproj.ledger.keys import key_of, key_of_text
-from crawlerproj.ledger.lines import Line, Lines
+from crawlerproj.ledger.lines import Line, Lines, Wanted
 from crawlerproj.ledger.results import Stage, to_json
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.ledger.stream_queue import StreamQueue
+from crawlerproj.model.fetch import Target
 from crawlerproj.model.masking import mask_in_prose, mask_password
 from crawlerproj.model.outcomes import EXCLUDED, Fault
+from crawlerproj.model.sightings import NEVER_PROOF, OUR_CAUSES
 from crawlerproj.model.urls import MAX_LINE, Address, parse_line
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.run.reuse import ResultReuse
@@ -43,12 +45,14 @@ class Seeder:
         scheduler: Scheduler | None,  # none in a dry run
         headers: RequestHeaders,
         reuse: ResultReuse,
+        on_known: Callable[[Sequence[Target]], None],  # gets URLs that have a stored result
     ) -> None:
         self._state, self._lines, self._arguments = ledger.state, lines, arguments
         self._recorder, self._graph, self._stream_queue = recorder, graph, stream_queue
         self._scheduler, self._headers = scheduler, headers
         self._deferred = DeferredUrls(ledger) if ledger.catching_up else None
-        self._reuse = reuse
+        self._reuse, self._on_known = reuse, on_known
+        self._batches = 0
         self.urls = self.resumed = 0  # the latter includes those that REFETCH_AFTER keeps
 
     @property
@@ -99,6 +103,8 @@ class Seeder:
         if self._stream_queue:
             self._stream_queue.add_new_lines()
         self.urls += len(wanted)
+        if self._state.session > 1:
+            self._offer_known(wanted, candidates)
         run_start, excludes = self._state.run_start, self._arguments.excludes
         settled: list[int] = []
         first: list[Queued] = []
@@ -131,7 +137,7 @@ class Seeder:
             self._deferred.add(later)
 
     def release_deferred(self) -> bool:
-        """Lets URLs that the last run did answer take the workers that the others leave free."""
+        """Lets URLs that the last run did answer take the slots that the others leave free."""
         if not (self._deferred and self._deferred.size and self._scheduler):
             return False
         if not self._scheduler.has_room:
@@ -139,11 +145,26 @@ class Seeder:
         self._scheduler.add(self._deferred.take(_RELEASED_AT_ONCE))
         return True
 
+    def _offer_known(self, wanted: list[Wanted], candidates: Sequence[Candidate]) -> None:
+        """Names the URLs that have a stored result, in the first batches and then ever fewer."""
+        self._batches += 1
+        if self._batches.bit_count() > 1:
+            return
+        targets, excludes = [], self._arguments.excludes
+        for one in wanted:
+            line, address, from_public, external, _ = candidates[one.place]
+            if isinstance(address, Address) and not (excludes(address.url) or excludes(line.text)):
+                targets.append(Target(address, one.id, 0, from_public, external))
+        self._on_known(targets)
+
     def _settle(self, fetch: int, line: Line, fault: Fault, more: Row | None) -> None:
         item = {"checked_at": iso_time(int(time.time())), **(more or {}), **fault.columns}
         item.pop("url", None)
         stage = Stage.UNFINISHED if item["outcome"] == "unfinished" else Stage.SETTLED
-        self._recorder.record(FetchResult(fetch, line.text), item, stage)
+        result = FetchResult(fetch, line.text)
+        if fault.cause in NEVER_PROOF | OUR_CAUSES:  # a sitemap, which gets no second look
+            result.unproven = fault.cause
+        self._recorder.record(result, item, stage)
 
     def _may_fall_back(self, address: Address) -> bool:
         plain = "http" + address.url.removeprefix("https")

@@ -17,7 +17,6 @@ from crawlerproj.follow.follower import Follower
 from crawlerproj.follow.graph import Graph
 from crawlerproj.follow.sitemaps import FetchedSitemap, SitemapSource
 from crawlerproj.items import UrlItem
-from crawlerproj.ledger.controls import origins_that_answered
 from crawlerproj.ledger.lines import Lines
 from crawlerproj.ledger.results import Stage
 from crawlerproj.ledger.store import Ledger
@@ -30,6 +29,7 @@ from crawlerproj.model.outcomes import CANCELLED
 from crawlerproj.outputs.console import Console
 from crawlerproj.run.caller_source import CallerSource
 from crawlerproj.run.list_source import ListSource
+from crawlerproj.run.proving import Prover
 from crawlerproj.run.publishing import Publisher
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.run.reuse import ResultReuse, columns_that_need_a_fetch
@@ -62,6 +62,7 @@ class Run:
         stream_queue = StreamQueue(ledger, lines) if self.publisher.stream else None
         self.streamer = self._streamer(stream_queue)
         self.recorder = Recorder(ledger, arguments, settings, graph, stream_queue, self._on_result)
+        self.prover = Prover(self.crawler, ledger, self.recorder, self.streamer is not None)
 
         scheduler = None if settings["DRY_RUN"] else self.scheduler
         self.reuse = ResultReuse(ledger, arguments, settings)
@@ -73,8 +74,9 @@ class Run:
             graph,
             stream_queue,
             scheduler,
-            downloader_of(self.crawler).curl.headers,
+            downloader_of(self.crawler).client.headers,
             self.reuse,
+            self.prover.note_known,
         )
         self.follower = Follower(graph, seeder, arguments, settings) if graph else None
         self._sitemaps = None
@@ -83,8 +85,6 @@ class Run:
             push = scheduler.push if scheduler else None
             self._sitemaps = SitemapSource(arguments, seeder, lines, push)
         self.source: Source = self._sitemaps or self._list_source()
-        self.controls = origins_that_answered(ledger) if ledger.has_history else []
-        downloader_of(self.crawler).network.add_last_run(self.controls)
         self.shutdown.on_stop.append(self.has_news.set)
 
     def take_sitemap(self, sitemap: FetchedSitemap) -> None:
@@ -98,14 +98,16 @@ class Run:
         """Keeps what a fetch had seen when the crawl stopped."""
         if fetch.target.purpose == "sitemap":
             self.take_sitemap(FetchedSitemap(fetch, CANCELLED))
-        elif fetch.target.id and fetch.tried:
+        elif fetch.target.id > 0 and fetch.tried:
             item = UrlItem.of(fetch, CANCELLED)
             self.recorder.record(item.result, item, Stage.UNFINISHED)
 
     def _list_source(self) -> ListSource:
         caller = self.settings[CALLER_SETTING]
         if caller and caller.list_descriptor is not None and self.streamer:
-            return CallerSource(self.arguments, self.seeder, self.crawler, self.streamer, caller)
+            return CallerSource(
+                self.arguments, self.seeder, self.crawler, self.streamer, self.prover, caller
+            )
         return ListSource(self.arguments, self.seeder, self.settings["QUEUE_SIZE"])
 
     def _streamer(self, queue: StreamQueue | None) -> Streamer | None:

@@ -12,6 +12,7 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from crawlerproj.config.arguments import Arguments
+from crawlerproj.engine.frontier_service import PageSteps
 from crawlerproj.engine.scrapy_internals import after_crawl, skip_unheard_signals
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.follow.sitemaps import FetchedSitemap, sitemap_from
@@ -20,6 +21,7 @@ from crawlerproj.items import ITEM_KEY, UrlItem
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.outcomes import Fault, internal_fault
+from crawlerproj.model.sightings import Sighting
 from crawlerproj.outputs.console import Console
 from crawlerproj.outputs.summary import PRINTS_SUMMARY, Summary
 from crawlerproj.run.configure import configure
@@ -30,6 +32,7 @@ from crawlerproj.run.loop import RunLoop
 from crawlerproj.run.setup import Run
 from crawlerproj.saving.drafts import SavePlan
 from crawlerproj.saving.folder import SaveFolder, size_limit
+from crawlerproj.scheduler import scheduler_of
 from crawlerproj.settings import DOWNLOAD_MAXSIZE
 from crawlerproj.transport.errors import Stopped, fault_of, ignored_fault
 
@@ -41,7 +44,8 @@ class UrlsSpider(Spider):
 
     The methods stand in the order of a URL's way: `start` queues it, the scheduler calls
     `request_for_fetch` when the limits allow it, and `parse` or `parse_failure` makes its item.
-    `LedgerPipeline` stores that, and `closed` writes the rows.
+    `admit_item` holds that back while it is in doubt, `LedgerPipeline` stores it, and `closed`
+    writes the rows.
     """
 
     name = "urls"
@@ -51,6 +55,7 @@ class UrlsSpider(Spider):
     secrets: frozenset[str] = frozenset()
     summary: Summary | None = None
     run: Run
+    page_steps: PageSteps | None = None
     _loop: RunLoop | None = None
     _folder: SaveFolder | None = None
 
@@ -84,7 +89,10 @@ class UrlsSpider(Spider):
 
     def prepare(self, may_render: bool, save_plan: SavePlan | None) -> None:
         skip_unheard_signals(self.crawler)
-        self._items = ItemMaker(self.crawler, self.arguments, may_render, save_plan)
+        self._is_cached = self.settings.getbool("HTTPCACHE_ENABLED")
+        self._items = self.page_steps = ItemMaker(
+            self.crawler, self.arguments, may_render, save_plan
+        )
 
     @cached_property
     def shutdown(self) -> Shutdown:
@@ -112,11 +120,14 @@ class UrlsSpider(Spider):
 
     def request_for_fetch(self, fetch: Fetch) -> Request:
         self.before_request(fetch)
-        meta = {**self._items.meta, META_KEY: fetch}
+        meta = {"verbatim_url": True, META_KEY: fetch}
+        # A saved page's response may hold only its start, and a second look needs the network.
+        if self._is_cached and (self.arguments.save or fetch.target.refetch):
+            meta["dont_cache"] = True
         callback: Callable[[Response], Any] = self.parse
         if fetch.target.purpose == "sitemap":
             meta["download_maxsize"] = sitemaps.MAX_BYTES
-        elif self._items.needs_probes(fetch):
+        elif self._items.needs_probes(fetch) and not fetch.target.is_look:
             callback = self.probe_and_parse
         return Request(fetch.url, callback, errback=self.parse_failure, meta=meta, dont_filter=True)
 
@@ -143,6 +154,9 @@ class UrlsSpider(Spider):
         except Stopped:
             self.leave_unfinished(fetch)
             return None
+        if fetch.target.is_look:  # it gives no row, so spider middlewares must not see it
+            scheduler_of(self.crawler).deliver(item)
+            return None
         self.complete(item)
         return item
 
@@ -166,9 +180,10 @@ class UrlsSpider(Spider):
 
     def skip_fetch(self, fetch: Fetch, reason: Fault) -> None:
         if item := self._fail(fetch, reason):
-            self.shutdown.scraper_tasks.start_item(item)
+            scheduler_of(self.crawler).deliver(item)
 
     def _fail(self, fetch: Fetch, fault: Fault) -> UrlItem | None:
+        fault = fetch.last_fault(fault)
         if fetch.target.purpose == "sitemap":
             self.take_sitemap(FetchedSitemap(fetch, fault))
             return None
@@ -195,8 +210,17 @@ class UrlsSpider(Spider):
     def complete(self, item: UrlItem) -> None:
         if item.result.not_modified:
             self.run.recorder.fill_in(item)
-        if self._folder:
+
+    def note_sighting(self, sighting: Sighting) -> None:
+        self.run.prover.note_sighting(sighting)
+
+    def admit_item(self, item: object) -> bool:
+        if not isinstance(item, UrlItem):
+            return True
+        is_admitted = self.run.prover.admit(item)
+        if is_admitted and self._folder:
             self._folder.commit(item)
+        return is_admitted
 
     def take_sitemap(self, sitemap: FetchedSitemap) -> None:
         self.run.take_sitemap(sitemap)

@@ -11,8 +11,7 @@ import pycurl
 from crawlerproj.model.networks import IP, parse_ip
 from crawlerproj.model.urls import endpoint
 from crawlerproj.transport import tolerant
-from crawlerproj.transport.curl_options import authority, milliseconds, way_options
-from crawlerproj.transport.exchange import Exchange
+from crawlerproj.transport.exchange import Exchange, authority, milliseconds
 from crawlerproj.transport.multi import Multi
 from crawlerproj.transport.tls import TlsPolicy, shown_to
 
@@ -24,7 +23,7 @@ class Connector:
         self._multi, self._tls, self._fixed = multi, tls, fixed
 
     async def certificates_of(self, exchange: Exchange) -> tuple[list[bytes], IP | None]:
-        """What the server shows, unverified, and its address if known. No request is sent."""
+        """Returns the certificates that the server shows, unverified, and its address if known."""
         shown, peer = [], None
         with suppress(pycurl.error, OSError), self.handle(exchange, exchange.timeout) as curl:
             if exchange.quirks.old_tls:
@@ -47,7 +46,7 @@ class Connector:
         return shown, exchange.fetch.address_behind_proxy if exchange.route.proxy else peer
 
     async def tunnel_status(self, exchange: Exchange) -> int:
-        """What the proxy answers when asked for a bare connection to the host; 0 for nothing."""
+        """Returns what the proxy answers when asked for a bare connection, or 0 for nothing."""
         with self.handle(exchange, exchange.timeout) as curl:
             curl.setopt(pycurl.HTTPPROXYTUNNEL, 1)
             with suppress(pycurl.error):
@@ -56,11 +55,11 @@ class Connector:
 
     @contextmanager
     def handle(self, exchange: Exchange, seconds: float) -> Iterator[pycurl.Curl]:
-        """A handle that connects as the request would, with no TLS, and sends nothing."""
+        """Yields a handle that connects as the request would, with no TLS, and sends nothing."""
         proxy = exchange.route.proxy
         is_tunnelled = proxy is not None and proxy.speaks_http and not exchange.is_relayed
         with closing(pycurl.Curl()) as curl:
-            options = self._fixed | way_options(exchange)
+            options = self._fixed | exchange.way_options()
             options |= self._tls.options_for(exchange.quirks) | {
                 pycurl.URL: f"http://{authority(*endpoint(exchange.fetch.origin))}",
                 pycurl.RESOLVE: exchange.route.pins,
@@ -77,7 +76,7 @@ class Connector:
                     self._multi.remove_handle(curl)
 
     async def open_socket(self, curl: pycurl.Curl) -> socket.socket:
-        """libcurl closes its own descriptor when it is done, so we keep a second one."""
+        """Returns a copy of the connected socket, because libcurl will close its own."""
         opened: list[socket.socket] = []
 
         def open_socket(_: int, address: Any) -> socket.socket | int:

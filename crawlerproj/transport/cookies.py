@@ -7,18 +7,14 @@ import re
 from collections.abc import Iterable
 from email.message import Message
 from email.utils import formatdate
-from functools import cache
 from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.request import Request
 
-from crawlerproj.frontier.backoff import http_timestamp
+from crawlerproj.frontier.quota import http_timestamp
 from crawlerproj.model.fetch import Fetch, StoredCookie
 from crawlerproj.model.networks import parse_ip
-from crawlerproj.model.urls import endpoint
-
-if TYPE_CHECKING:
-    from tldextract import TLDExtract
+from crawlerproj.model.urls import endpoint, public_suffixes
 
 _MOST = 100
 _LONGEST = 4096 + 1024  # what browsers allow for name and value, and then for attributes
@@ -59,7 +55,7 @@ def store_cookies(fetch: Fetch, headers: Iterable[str]) -> None:
             continue
         jar.set_cookie(cookie)
     kept = [StoredCookie(cookie, earlier.get(cookie, fetch.origin)) for cookie in jar]
-    fetch.keep_cookies(tuple(kept[:_MOST]))
+    fetch.cookies = tuple(kept[:_MOST])
 
 
 def cookie_header(fetch: Fetch) -> str:
@@ -76,7 +72,7 @@ def cookies_of_host(fetch: Fetch) -> list[Cookie]:
 
 
 def forget_cookies_of_host(fetch: Fetch) -> None:
-    fetch.keep_cookies(tuple(s for s in fetch.cookies if not _may_go_to(s, fetch.origin)))
+    fetch.cookies = tuple(s for s in fetch.cookies if not _may_go_to(s, fetch.origin))
 
 
 def _without_bad_attributes(header: str) -> str:
@@ -114,11 +110,4 @@ def _as_in_jar(name: str) -> str:
 
 def _may_be_shared(domain: str) -> bool:
     """Not if it is a public suffix, such as co.uk or github.io."""
-    return "." in domain and _suffixes()(domain).suffix != domain
-
-
-@cache
-def _suffixes() -> "TLDExtract":
-    from tldextract import TLDExtract
-
-    return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
+    return "." in domain and public_suffixes()(domain).suffix != domain

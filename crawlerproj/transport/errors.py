@@ -7,11 +7,15 @@ import re
 import pycurl
 from scrapy import exceptions
 
+from crawlerproj.model.fetch import Remedy
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.sightings import Cause
 
 
 class FetchError(Exception):
     """Each kind is also the exception that Scrapy's own handlers would raise."""
+
+    remedy: Remedy | None = None
 
     def __init__(self, fault: Fault, status: int | None = None) -> None:
         super().__init__(fault.detail)
@@ -40,11 +44,12 @@ class Stopped(exceptions.IgnoreRequest):
         super().__init__("The crawl was stopped.")
 
 
-class OutOfDescriptors(FetchError):
+class OutOfDescriptors(NotSent):
     """Our own shortage, which says nothing about the host."""
 
     def __init__(self) -> None:
-        super().__init__(Fault("internal", "The process ran out of file descriptors (ulimit -n)."))
+        detail = "The process ran out of file descriptors (ulimit -n)."
+        super().__init__(Fault("internal", detail, cause=Cause.THIS_PROCESS))
 
 
 _KINDS: dict[str, type[FetchError]] = {
@@ -73,6 +78,11 @@ _CERTIFICATE_PROBLEMS = (
 _NOT_TLS = re.compile("wrong version number|packet length too long|record layer fail|http request")
 _HUNG_UP = re.compile("unexpected eof|ssl_error_syscall|reset by peer|broken pipe|closed abruptly")
 _OTHER_VERSION = re.compile("alert protocol version|unsupported protocol")
+_WANTS_CERTIFICATE = re.compile("certificate required|alert bad certificate")
+_NO_ROUTE = frozenset(
+    {errno.ENETUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT}
+    | {errno.EACCES, errno.EPERM, errno.EINVAL}  # by this machine's firewall or routes
+)
 _LOCAL_ERRNOS = (errno.EMFILE, errno.ENFILE)
 
 NO_ANSWER = Fault("protocol", "The server closed the connection without answering.", True)
@@ -84,7 +94,7 @@ def error_for(fault: Fault, status: int | None = None) -> FetchError:
 
 
 def fault_of(error: BaseException) -> Fault | None:
-    """None for an exception that is no failure of a download."""
+    """Returns None for an exception that is no failure of a download."""
     if isinstance(error, FetchError):
         return error.fault
     for kind, name in (
@@ -111,14 +121,21 @@ def is_out_of_descriptors() -> bool:
     return False
 
 
-def timeout_fault(stage: str, seconds: float, no_tls: bool = False) -> Fault:
-    return Fault("timeout", f"Timed out after {seconds:g} s {stage}.", True, no_tls)
+WANTS_CERTIFICATE = Fault(
+    "tls", "The server wants a client certificate.", cause=Cause.CLIENT_CERTIFICATE
+)
+
+
+def timeout_fault(
+    stage: str, seconds: float, no_tls: bool = False, cause: Cause | None = None
+) -> Fault:
+    return Fault("timeout", f"Timed out after {seconds:g} s {stage}.", True, no_tls, cause)
 
 
 def curl_fault(
     curl: pycurl.Curl, code: int, message: str, status: int | None, timeout: float, via_proxy: bool
 ) -> Fault:
-    """Raises OutOfDescriptors when the failure was ours."""
+    """Returns the fault of a failed transfer. Raises OutOfDescriptors if that was the cause."""
     is_sent = curl.getinfo(pycurl.APPCONNECT_TIME_T) or curl.getinfo(pycurl.REQUEST_SIZE)
     os_error = curl.getinfo(pycurl.OS_ERRNO)
     if not is_sent and (os_error in _LOCAL_ERRNOS or is_out_of_descriptors()):
@@ -130,17 +147,17 @@ def curl_fault(
         case pycurl.E_OPERATION_TIMEDOUT if is_sent:
             return timeout_fault("while waiting for an answer", timeout)
         case pycurl.E_OPERATION_TIMEDOUT:
-            return timeout_fault("while connecting", timeout, no_tls=not via_proxy)
+            return timeout_fault("while connecting", timeout, not via_proxy, Cause.NO_CONNECTION)
         case pycurl.E_COULDNT_CONNECT:
-            reason = os.strerror(os_error).lower() if os_error else message
-            peer = "the proxy" if via_proxy else "the host"
-            return Fault("connect", f"Could not connect to {peer}: {reason}.", True, not via_proxy)
+            return _connect_fault(os_error, message, via_proxy)
         case pycurl.E_PEER_FAILED_VERIFICATION:
             return certificate_fault(message)
         case pycurl.E_SSL_CONNECT_ERROR:
             return handshake_fault(message)
         case pycurl.E_INTERFACE_FAILED:
-            return Fault("connect", f"Could not bind to the local address: {message}.")
+            return Fault(
+                "connect", f"Could not bind to the local address: {message}.", cause=Cause.NO_ROUTE
+            )
         case pycurl.E_URL_MALFORMAT:
             return Fault("invalid_url", f"The URL cannot be sent: {message}.")
         case pycurl.E_GOT_NOTHING:
@@ -154,6 +171,18 @@ def curl_fault(
     return Fault("protocol", f"The answer could not be read: {message}.", True)
 
 
+def _connect_fault(os_error: int, message: str, via_proxy: bool) -> Fault:
+    reason = os.strerror(os_error).lower() if os_error else message
+    if via_proxy:
+        return Fault(
+            "connect", f"Could not connect to the proxy: {reason}.", True, cause=Cause.PROXY
+        )
+    cause = Cause.NO_ROUTE if os_error in _NO_ROUTE else None
+    if os_error == errno.ECONNREFUSED:
+        cause = Cause.REFUSED
+    return Fault("connect", f"Could not connect to the host: {reason}.", True, True, cause)
+
+
 def certificate_fault(message: str) -> Fault:
     for pattern, detail in _CERTIFICATE_PROBLEMS:
         if re.search(pattern, message.lower()):
@@ -162,6 +191,8 @@ def certificate_fault(message: str) -> Fault:
 
 
 def handshake_fault(message: str) -> Fault:
+    if _WANTS_CERTIFICATE.search(message.lower()):
+        return WANTS_CERTIFICATE
     if _NOT_TLS.search(message.lower()):
         return Fault("tls", "The server does not speak TLS on this port.", no_tls=True)
     if _HUNG_UP.search(message.lower()):

@@ -1,64 +1,85 @@
-"""One request on its way through the transport, and what the transport needs of the frontier."""
+"""What the transport is given for one request, and what it returns."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from math import inf
-from typing import Protocol
+from typing import Any, NamedTuple
 
+import pycurl
 from scrapy import Request
+from scrapy.http import Response
 
-from crawlerproj.frontier.frontier import ConnectOutlook
-from crawlerproj.model.fetch import Fetch
+from crawlerproj.model.fetch import Fetch, Remedy
 from crawlerproj.transport.quirks import Quirks
-from crawlerproj.transport.routes import Route, Turns
-from crawlerproj.transport.transfer import Transfer
-
-ISSUER_KEY = "crawlerproj_issuer"  # on the request for a missing certificate
+from crawlerproj.transport.routes import Route
+from crawlerproj.transport.transfer import Sink, Transfer
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_DIRECT: dict[int, Any] = {pycurl.PROXY: "", pycurl.PROXYHEADER: None, pycurl.CONNECT_TO: None}
 
 
-class Pacer(Turns, Protocol):
-    """The frontier, for requests that reach the wire later or more often than it has let them."""
+class SlowConnection(NamedTuple):
+    """What to do if a connection takes far longer than usual.
 
-    def is_open(self, fetch: Fetch) -> bool: ...
+    libcurl cannot hold a request back once it is connected. So if the connection does come and
+    `may_send` returns False, it is dropped.
+    """
 
-    def may_lag(self, fetch: Fetch) -> float: ...
+    on_slow: Callable[[], None]
+    may_send: Callable[[], bool]
+    is_expected: bool = False  # so `on_slow` is called at once
 
-    def release(self, fetch: Fetch, feedback: None) -> None: ...
 
-    def connect_outlook(self, fetch: Fetch) -> ConnectOutlook: ...
+class ConnectionOptions(NamedTuple):
+    timeout: float = inf
+    is_fresh: bool = False  # no connection is reused
+    closes: bool = False  # after this request
+    keeps_session: bool = True  # of TLS
+    holds_resend: bool = False  # libcurl must not send it again when a reused connection dies
+    if_slow: SlowConnection | None = None
 
-    def take_worker(self, fetch: Fetch) -> bool: ...
 
-    async def turn(self, fetch: Fetch) -> None: ...
+class BodyOptions(NamedTuple):
+    sink: Sink | None = None  # it gets the whole body, to save it
+    status_suffices: bool = False  # a file that still flows at the timeout counts as an answer
+    wants_expiry: bool = False  # of the certificate
 
-    async def turn_again(self, fetch: Fetch) -> None: ...
+
+class Sent(NamedTuple):
+    """How one request ended: with a response or with an error."""
+
+    response: Response | None
+    error: Exception | None = None
+    remedy: Remedy | None = None
+    seconds: float = 0  # from the look-up to the last byte
+    download_seconds: float = 0  # those of them in which a large body came
+    cert_expires: str | None = None
+    remark: str | None = None
+    may_lack_issuer: bool = False  # the server may have left out an intermediate certificate
+    may_be_proxys: bool = False  # the response is an error that the proxy itself may have made
 
 
 @dataclass(slots=True)
 class Exchange:
-    """A request with all that has been decided for it. It lasts through any second tries."""
+    """A request with its route and all that has been decided for it."""
 
     request: Request
     fetch: Fetch
-    transfer: Transfer
     route: Route
     quirks: Quirks
     timeout: float
-    spent: float  # of the timeout; waiting for a turn does not count
-    is_paced: bool  # it holds a place in the frontier
     is_seen_by_user: bool  # a component of the user's may read the response
-    outlook: ConnectOutlook = ConnectOutlook()  # noqa: RUF009
-    connect_timeout: float = inf
-    may_release_worker: bool = False
+    connection: ConnectionOptions = ConnectionOptions()  # noqa: RUF009
+    body: BodyOptions = BodyOptions()  # noqa: RUF009
+    transfer: Transfer = field(init=False)  # only while it is being sent
 
     @property
     def seconds_left(self) -> float:
-        return self.timeout - self.spent
+        return self.timeout - self.route.seconds
 
     @property
     def is_ordinary(self) -> bool:
-        """Whether it must behave as with Scrapy's own handler."""
+        """Returns True if it must behave as with Scrapy's own handler."""
         return self.fetch.target.purpose == "request"
 
     @property
@@ -67,13 +88,13 @@ class Exchange:
 
     @property
     def is_relayed(self) -> bool:
-        """A proxy reads the request and the answer, where else it would only pass bytes on."""
+        """Returns True if a proxy reads the request and the answer, and is no mere tunnel."""
         proxy = self.route.proxy
         return bool(proxy and proxy.speaks_http and not self.is_https and not self.route.connect_to)
 
     @property
     def target(self) -> str:
-        """Left to itself, libcurl would put the escapes of a path in upper case."""
+        """Returns the request's target. Left to itself, libcurl would respell its escapes."""
         url = self.fetch.url
         return url if self.is_relayed else url.removeprefix(self.fetch.origin)
 
@@ -83,4 +104,33 @@ class Exchange:
 
     @property
     def wants_certificate(self) -> bool:
-        return (self.is_seen_by_user or "wants_certificate" in self.request.meta) and self.is_https
+        return (self.is_seen_by_user or self.body.wants_expiry) and self.is_https
+
+    def way_options(self) -> dict[int, Any]:
+        """Returns libcurl's options for the local address, the proxy and `connect_to`."""
+        proxy, stand_in = self.route.proxy, self.route.connect_to
+        bound = self.request.meta.get("bindaddress")
+        if not (proxy or stand_in or bound):
+            return _DIRECT
+        options = dict(_DIRECT)
+        if proxy:
+            options[pycurl.PROXY] = proxy.url
+            if login := self.request.headers.get(b"Proxy-Authorization"):
+                options[pycurl.PROXYHEADER] = [b"Proxy-Authorization: " + login]
+        if stand_in:
+            options[pycurl.CONNECT_TO] = [f"::{authority(*stand_in)}"]
+        return options | bind_options(bound)
+
+
+def bind_options(bound: str | tuple[str, int] | None) -> dict[int, Any]:
+    address, port = bound if isinstance(bound, tuple | list) else (bound, 0)
+    options = {pycurl.INTERFACE: address, pycurl.LOCALPORT: int(port)}
+    return {name: value for name, value in options.items() if value}
+
+
+def authority(name: str, port: int) -> str:
+    return f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
+
+
+def milliseconds(seconds: float) -> int:
+    return max(round(seconds * 100) * 10, 1)

@@ -122,7 +122,7 @@ def _is_own_page(fetch: Fetch) -> bool:
     """Returns True for a page or sitemap in scope that no redirect took to another origin."""
     target = fetch.target
     has_stayed = fetch.first_url.startswith(fetch.origin + "/")
-    return has_stayed and target.purpose in ("page", "sitemap") and not target.external
+    return has_stayed and target.purpose in ("page", "sitemap", "trial") and not target.external
 
 
 def _encode(headers: Mapping[str, str | None], encoding: str = "utf-8") -> _Fields:

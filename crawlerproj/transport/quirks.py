@@ -6,6 +6,8 @@ from typing import NamedTuple
 import pycurl
 from cachetools import LRUCache, TTLCache
 
+from crawlerproj.model.fetch import Remedy
+
 _REMEMBERED = 4096
 _SLOPPY_FOR = 60  # one odd page should not cost its origin keep-alive for the whole run
 
@@ -52,38 +54,42 @@ class Breakage(NamedTuple):
         return is_refused and self.verify_code in _MAYBE_INCOMPLETE
 
 
-def remedy(quirks: Quirks, breakage: Breakage) -> Quirks | None:
-    """The quirks for a second try, if the failure shows that the server has another one."""
+def remedy_for(quirks: Quirks, breakage: Breakage, is_https: bool) -> Remedy | None:
+    """Returns how to send the request again, if the failure shows that the server has a quirk."""
     code, message = breakage.code, breakage.message
+    tried = Remedy(quirks.http1, quirks.sloppy, quirks.old_tls)
     if _OLD_TLS.search(message):
-        return None if quirks.old_tls else quirks._replace(old_tls=True)
-    if quirks.needs_tolerance or code == pycurl.E_OPERATION_TIMEDOUT:
-        return None
-    if code in _HTTP2_ERRORS or (breakage.over_http2 and not quirks.http1):
-        return None if quirks.http1 else quirks._replace(http1=True)
-    if code in _REFUSED_HEAD or (code == pycurl.E_RECV_ERROR and "chunk" in message):
-        return quirks._replace(sloppy=True)
-    return None
-
-
-def guess_for_retry(quirks: Quirks, breakage: Breakage, is_https: bool) -> Quirks | None:
-    """For failures that are mostly what they seem, and so earn no request beyond the retry."""
+        return None if quirks.old_tls else tried._replace(old_tls=True)
     if quirks.needs_tolerance:
         return None
-    if breakage.code in _BROKEN_OFF and is_https and not quirks.http1:
-        return quirks._replace(http1=True)
-    if breakage.code == pycurl.E_PARTIAL_FILE and "outstanding read data" in breakage.message:
-        return quirks._replace(sloppy=True)  # only the line after the last chunk may be missing
+    if code in _HTTP2_ERRORS or (breakage.over_http2 and not quirks.http1):
+        return None if quirks.http1 else tried._replace(http1=True)
+    if code in _REFUSED_HEAD or (code == pycurl.E_RECV_ERROR and "chunk" in message):
+        return tried._replace(sloppy=True)
+    if code in _BROKEN_OFF and is_https and not quirks.http1:
+        return tried._replace(http1=True, is_guess=True)
+    if code == pycurl.E_PARTIAL_FILE and "outstanding read data" in message:
+        # Only the line after the last chunk may be missing.
+        return tried._replace(sloppy=True, is_guess=True)
     return None
+
+
+def with_remedy(quirks: Quirks, remedy: Remedy | Quirks | None) -> Quirks:
+    if remedy is None:
+        return quirks
+    return quirks._replace(
+        http1=quirks.http1 or remedy.http1,
+        sloppy=quirks.sloppy or remedy.sloppy,
+        old_tls=quirks.old_tls or remedy.old_tls,
+    )
 
 
 class KnownQuirks:
-    """The quirks of recent origins, and the guesses that wait for a URL's retry."""
+    """The quirks of recent origins."""
 
     def __init__(self) -> None:
         self._by_origin: LRUCache[str, Quirks] = LRUCache(_REMEMBERED)
         self._sloppy: TTLCache[str, bool] = TTLCache(_REMEMBERED, _SLOPPY_FOR)
-        self.guesses: LRUCache[str, Quirks] = LRUCache(_REMEMBERED)
 
     def of(self, origin: str) -> Quirks:
         quirks = self._by_origin.get(origin, NO_QUIRKS)
@@ -95,17 +101,13 @@ class KnownQuirks:
         known = self.of(origin)
         if worked.sloppy and not known.sloppy:
             self._sloppy[origin] = True
-        self._by_origin[origin] = known._replace(
-            http1=known.http1 or worked.http1,
-            sloppy=known.sloppy or worked.sloppy,
-            old_tls=known.old_tls or worked.old_tls,
-        )
+        self._by_origin[origin] = with_remedy(known, worked)
 
     def set_chain(self, origin: str, chain: tuple[bytes, ...]) -> None:
         self._by_origin[origin] = self.of(origin)._replace(chain=chain)
 
     def retire_connections(self, origin: str, pool: int) -> None:
-        """After silence on a connection of that pool."""
+        """Keeps further requests off the connections of a pool, one of which went silent."""
         known = self.of(origin)
         if known.pool == pool:
             self._by_origin[origin] = known._replace(pool=pool + 1)

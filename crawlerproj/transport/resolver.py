@@ -13,24 +13,21 @@ import threading
 import time
 from collections import OrderedDict
 from contextlib import suppress
-from math import inf
 from pathlib import Path
 from queue import SimpleQueue
 from secrets import token_hex
 
 from cachetools import LRUCache
 
-from crawlerproj.frontier.lookups import LookupPace
-from crawlerproj.frontier.outage import Controls
 from crawlerproj.model.exits import CrawlError
 from crawlerproj.model.networks import parse_ip
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.sightings import Cause
 from crawlerproj.transport.errors import OutOfDescriptors, error_for, is_out_of_descriptors
 
 _LIFETIME = 300
 _REMEMBERED = 4096
 _LOOPBACK = ("127.0.0.1", "::1")
-_RESENT_AFTER = 4.9  # the system asks again when a query has had no answer for five seconds
 _POLL = 0.02
 _MADE_UP = "crawlerproj-"
 _IPV6_ADDRESSES = Path("/proc/net/if_inet6")
@@ -47,12 +44,12 @@ LookupResult = Addresses | Exception
 
 
 def is_no_such_name(error: Exception) -> bool:
-    """Anything else may pass. "No address" too, as it is said when one query of two is lost."""
+    """Returns False for what may pass, such as "no address", which a lost query can cause."""
     return isinstance(error, ValueError) or getattr(error, "errno", None) == socket.EAI_NONAME
 
 
 def _has_ipv6() -> bool:
-    """False only if Linux says that this machine has no IPv6 address of global scope."""
+    """Returns False only if Linux says that this machine has no IPv6 address of global scope."""
     try:
         addresses = _IPV6_ADDRESSES.read_text().splitlines()
     except OSError:
@@ -95,13 +92,11 @@ def _share_one_heap() -> None:
 
 
 class Resolver:
-    """Gives a name's addresses, from a small cache or from the system, at a pace that it bears."""
+    """Gives a name's addresses, from a small cache or from the system."""
 
     def __init__(self, most_at_once: int) -> None:
-        self.pace, self.controls = LookupPace(), Controls()
         self._most_at_once = most_at_once
         self._known: LRUCache[str, tuple[Addresses, float]] = LRUCache(_REMEMBERED)
-        self._unanswered: LRUCache[str, float] = LRUCache(_REMEMBERED)  # and when it was asked
         self._pending: dict[str, list[asyncio.Future[LookupResult]]] = {}  # and who waits
         self._questions: SimpleQueue[tuple[str, asyncio.AbstractEventLoop] | None] = SimpleQueue()
         self._threads, self._has_ipv6 = 0, _has_ipv6()
@@ -109,32 +104,38 @@ class Resolver:
         self._line = asyncio.Lock()
         _share_one_heap()
 
-    def known(self, name: str) -> Addresses | None:
-        if name[-1].isdigit() or ":" in name:
-            return (name,) if parse_ip(name) else self._cached(name)
+    def known(self, name: str, is_cache_trusted: bool = True) -> Addresses | None:
+        """Returns the addresses of a name that needs no look-up, or else None."""
+        if (name[-1].isdigit() or ":" in name) and parse_ip(name):
+            return (name,)
         if name.rstrip(".").rpartition(".")[2] == "localhost":  # RFC 6761, as browsers do
             return _LOOPBACK
-        return self._cached(name)
+        return self._cached(name) if is_cache_trusted else None
 
-    async def wait_for_turn(self, name: str) -> None:
-        if name in self._pending or not (self.pace.is_on or self._is_full() or self._line.locked()):
-            return
-        async with self._line:
-            while (now := time.monotonic()) < self.pace.ready_at(now) or self._is_full():
-                await asyncio.sleep(_POLL if self._is_full() else self.pace.ready_at(now) - now)
-            self.pace.take(now)
+    async def wait_for_thread(self, name: str) -> None:
+        if name not in self._pending and (self._is_full() or self._line.locked()):
+            async with self._line:
+                while self._is_full():
+                    await asyncio.sleep(_POLL)
 
-    def addresses_in(self, answer: LookupResult, name: str) -> Addresses:
-        """Raises the error of a request whose name had this answer."""
+    def addresses_in(
+        self, answer: LookupResult, name: str, is_cache_trusted: bool = True
+    ) -> Addresses:
+        """Returns the addresses of an answer, or raises the error of a request that had it."""
         if not isinstance(answer, Exception):
             return answer
-        if name in self._known:  # a hiccup of the resolver must not fail a host that was there
+        if is_cache_trusted and name in self._known:  # a hiccup must not fail a host that was there
             return self._known[name][0]
         if is_out_of_descriptors():
             raise OutOfDescriptors
         reason = (getattr(answer, "strerror", None) or "it is malformed").lower()
+        cause = Cause.RESOLVER
+        if is_no_such_name(answer):
+            cause = Cause.NO_SUCH_NAME
+        elif getattr(answer, "errno", None) == socket.EAI_NODATA:
+            cause = Cause.NO_ADDRESS
         detail = f"No address was found for {name}: {reason}."
-        raise error_for(Fault("dns", detail, True, no_such_name=is_no_such_name(answer)))
+        raise error_for(Fault("dns", detail, True, cause=cause))
 
     def ask(self, name: str) -> asyncio.Future[LookupResult]:
         """Asks the system, whatever is cached."""
@@ -150,10 +151,6 @@ class Resolver:
     def ask_below(self, name: str) -> asyncio.Future[LookupResult]:
         """Asks for a made-up name under this one, which no cache on the way can answer for."""
         return self.ask(f"{_MADE_UP}{token_hex(4)}.{name.removesuffix('.')}.")
-
-    def forget_failures(self) -> None:
-        """After an outage, which says nothing about the pace that the resolver bears."""
-        self._unanswered.clear()
 
     def close(self) -> None:
         for _ in range(self._threads):
@@ -176,7 +173,7 @@ class Resolver:
                 raise CrawlError(
                     "No thread could be started to look up names. Raise ulimit -v or ulimit -u."
                 ) from None
-            # Further names now wait for their turn, which does not count against their timeout.
+            # Further names now wait for a thread, which does not count against their timeout.
             self._most_at_once = self._threads
         finally:
             threading.stack_size(usual)
@@ -184,14 +181,13 @@ class Resolver:
     def _answer_questions(self) -> None:
         while question := self._questions.get():
             name, loop = question
-            started = time.monotonic()
             answer: LookupResult
             try:
                 answer = self._look_up(name) if self._has_ipv6 else self._look_up_ipv4_first(name)
             except (OSError, ValueError) as error:
                 answer = error.with_traceback(None)
             with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(self._deliver, name, answer, started)
+                loop.call_soon_threadsafe(self._deliver, name, answer)
 
     def _look_up(self, name: str, family: int = socket.AF_UNSPEC) -> Addresses:
         try:
@@ -212,26 +208,12 @@ class Resolver:
             return self._look_up(name)  # so that its row says "no route", and not "no name"
         return self._look_up(name) if "127.0.0.1" in addresses else addresses  # glibc's for ::1
 
-    def _deliver(self, name: str, answer: LookupResult, started: float) -> None:
+    def _deliver(self, name: str, answer: LookupResult) -> None:
         for asked in self._pending.pop(name):
             if not asked.done():
                 asked.set_result(answer)
-        if name.startswith(_MADE_UP):
-            return
-        now = time.monotonic()
-        if isinstance(answer, Exception) and not is_no_such_name(answer):
-            self._unanswered[name] = started
-            return
-        self.pace.note_answer(now)
-        if name in self._unanswered:
-            self.pace.note_drop(self._unanswered.pop(name), now)
-        elif now - started > _RESENT_AFTER:
-            self.pace.note_drop(started, now)
-        if not isinstance(answer, Exception):
-            # A cache may have given this, which would not show that the resolver works now.
-            is_repeat = name in self._known or self.controls.is_of_last_run(name)
-            self.controls.note_success(name, "." not in name, -inf if is_repeat else started)
-            self._known[name] = answer, now + _LIFETIME
+        if not isinstance(answer, Exception) and not name.startswith(_MADE_UP):
+            self._known[name] = answer, time.monotonic() + _LIFETIME
 
 
 class Pins:

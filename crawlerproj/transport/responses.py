@@ -7,26 +7,22 @@ from functools import lru_cache
 from typing import Any, Protocol
 
 import pycurl
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import StopDownload
 from scrapy.http import Response
 from scrapy.responsetypes import responsetypes
+from twisted.python.failure import Failure
 
 from crawlerproj.model.fetch import ORIGINAL_ENCODING
 from crawlerproj.model.networks import IP, parse_ip
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.transport.errors import error_for
-from crawlerproj.transport.exchange import Exchange
+from crawlerproj.transport.exchange import Exchange, Sent
 from crawlerproj.transport.tls import Leaves, expiry_of
 from crawlerproj.transport.transfer import Transfer
 
 logger = logging.getLogger(__name__)
-
-# On a request: its row needs nothing from the body of a file that is no page.
-STATUS_SUFFICES_KEY = "crawlerproj_status_suffices"
-
-# Seconds that say nothing of the host's load: a download ran, or a body waited for the spider.
-WAITED_KEY = "crawlerproj_waited"
 
 _LARGE = 128 * 1024
 _CUT_HEAD = Fault("protocol", "The server hung up in the middle of its headers.", True)
@@ -51,18 +47,16 @@ class Responses:
         self.leaves = Leaves()
         self._loading = asyncio.Lock()
 
-    async def build(self, exchange: Exchange) -> Response:
+    async def build(self, exchange: Exchange) -> Sent:
+        """Returns the result that has the response. Raises if there is none."""
         request, transfer = exchange.request, exchange.transfer
         status, flags = self._judge(exchange)
-        is_download = transfer.sink is not None or "truncated" in flags
+        is_download = transfer.received and (transfer.sink is not None or "truncated" in flags)
+        download_seconds = time.monotonic() - transfer.first_piece_at if is_download else 0
         if transfer.sink:
             await transfer.finish_sink(status)
-        if is_download and transfer.received:
-            request.meta[WAITED_KEY] = time.monotonic() - transfer.first_piece_at
         if self._must_wait(transfer) and not exchange.fetch.target.is_direct:
-            started = time.monotonic()
             await self._wait_for_room()
-            request.meta[WAITED_KEY] = request.meta.get(WAITED_KEY, 0) + time.monotonic() - started
         body, headers = transfer.body.read(), transfer.headers
         kind = _response_class(dict.get(headers, b"Content-Type", (b"",))[-1])
         if kind is Response:
@@ -76,13 +70,17 @@ class Responses:
         response.protocol = transfer.status_line.partition(b" ")[0].decode("latin-1")
         response.ip_address = _peer(exchange)
         self._note_measures(exchange, response)
+        expires = self._note_certificate(exchange, response) if exchange.wants_certificate else None
         if isinstance(stop := transfer.error, StopDownload) and stop.fail:
             stop.response = response
             raise stop
-        return response
+        remark = (
+            _MISSING_INTERMEDIATE.format(exchange.fetch.host) if exchange.quirks.chain else None
+        )
+        return Sent(response, None, None, 0, download_seconds, expires, remark)
 
     def _judge(self, exchange: Exchange) -> tuple[int, list[str]]:
-        """The status and the flags of the response. Raises if there is none."""
+        """Returns the status and the flags of the response. Raises if there is none."""
         transfer, meta = exchange.transfer, exchange.request.meta
         status, fault, flags = transfer.status, transfer.fault, []
         if transfer.watcher and status and not transfer.received:
@@ -99,7 +97,7 @@ class Responses:
             flags.append("truncated")
         if not fault or status >= 300:  # the body of a redirect or an error page changes nothing
             return status, flags
-        if fault.error == "timeout" and _status_suffices(exchange) and _is_live_file(transfer):
+        if fault.error == "timeout" and exchange.body.status_suffices and _is_live_file(transfer):
             return status, [*flags, "truncated"]
         if fault.error != "protocol" or meta.get("download_fail_on_dataloss", self._dataloss_fails):
             raise error_for(fault, status)
@@ -109,29 +107,53 @@ class Responses:
         meta, fetch, transfer = exchange.request.meta, exchange.fetch, exchange.transfer
         self._stats.inc_value("downloader/request_bytes", transfer.request_size)
         meta["download_latency"] = transfer.latency
-        if exchange.quirks.chain:
-            fetch.note_remark(_MISSING_INTERMEDIATE.format(fetch.host))
-        if exchange.wants_certificate:
-            leaf = self.leaves.latest(fetch.origin, transfer.certificates)
-            if exchange.is_seen_by_user:
-                response.certificate = leaf and _as_twisted_has_it(leaf)
-            if "wants_certificate" in meta:
-                meta["cert_expires"] = leaf and expiry_of(leaf)
         if 0 < (limit := meta.get("download_warnsize", self._warn_size)) < len(response.body):
             logger.warning("%s is larger than the download warn size (%d).", fetch.url, limit)
 
+    def _note_certificate(self, exchange: Exchange, response: Response) -> str | None:
+        """Gives the response its certificate if a user may read it, and returns when that ends."""
+        leaf = self.leaves.latest(exchange.fetch.origin, exchange.transfer.certificates)
+        if leaf and exchange.is_seen_by_user:
+            response.certificate = _as_twisted_has_it(leaf)
+        return expiry_of(leaf) if leaf and exchange.body.wants_expiry else None
+
     def _must_wait(self, transfer: Transfer) -> bool:
-        """A body that waits here counts against the spool's memory, so later ones go to disk."""
+        """Returns True if a large body must wait for the spider. Later ones then go to disk."""
         if transfer.body.is_on_disk:
             return True
         return transfer.body.in_memory >= _LARGE and self._engine.is_scraper_full()
 
     async def _wait_for_room(self) -> None:
-        """Bodies come off the disk one at a time, as fast as the spider is done with them."""
+        """Lets bodies come off the disk one at a time, as fast as the spider is done with them."""
         async with self._loading:
             await asyncio.sleep(0.002)  # for the last one to reach the spider
             while self._engine.is_scraper_full():
                 await asyncio.sleep(0.01)
+
+
+class Watcher:
+    """Sends `headers_received` and `bytes_received`. Raises StopDownload if a receiver does."""
+
+    def __init__(self, crawler: Crawler, request: Request, transfer: Transfer) -> None:
+        self._crawler, self._request, self._transfer = crawler, request, transfer
+        self._has_begun = False
+
+    def __call__(self, data: bytes) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            headers = self._transfer.headers
+            length = headers.get(b"Content-Length") or b""
+            size = int(length) if length.isdigit() else None
+            self._send(signals.headers_received, headers=headers, body_length=size)
+        if data:
+            self._send(signals.bytes_received, data=data)
+
+    def _send(self, signal: object, **details: Any) -> None:
+        for _, result in self._crawler.signals.send_catch_log(
+            signal, request=self._request, spider=self._crawler.spider, **details
+        ):
+            if isinstance(result, Failure) and isinstance(result.value, StopDownload):
+                raise result.value
 
 
 def _peer(exchange: Exchange) -> IP | None:
@@ -141,14 +163,8 @@ def _peer(exchange: Exchange) -> IP | None:
     return parse_ip(transfer.peer or transfer.curl.getinfo(pycurl.PRIMARY_IP))
 
 
-def _status_suffices(exchange: Exchange) -> bool:
-    fetch = exchange.fetch
-    is_read = fetch.wants_text or fetch.target.purpose == "sitemap"
-    return STATUS_SUFFICES_KEY in exchange.request.meta and not is_read
-
-
 def _is_live_file(transfer: Transfer) -> bool:
-    """Whether it is a download or a stream that a browser would go on receiving."""
+    """Returns True for a download or a stream that a browser would go on receiving."""
     kind = (transfer.headers.get(b"Content-Type") or b"").lower()
     if kind.startswith(b"text/event-stream"):  # silence is its normal state
         return True

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from ipaddress import ip_network
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from cachetools import TTLCache
 from scrapy import Request
@@ -15,12 +15,12 @@ from crawlerproj.config.limits import limits_from
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.networks import NetworkRules, is_null, is_public, parse_ip
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.sightings import Cause
 from crawlerproj.model.urls import endpoint
 from crawlerproj.transport.errors import LookupFailed, TimedOut, error_for, timeout_fault
 from crawlerproj.transport.proxies import Proxies, Proxy, parse_proxy
-from crawlerproj.transport.resolver import Addresses, Pins, Resolver
+from crawlerproj.transport.resolver import Addresses, LookupResult, Pins, Resolver, is_no_such_name
 
-_QUICK_LOOKUP = 0.25  # a slower one holds no worker
 # Behind a proxy this machine may have no working resolver, and the request goes ahead without it.
 _OPTIONAL_LOOKUP_TIME = 6  # the system sends a lost query again after five seconds
 _MOST_SILENCES = 3
@@ -30,29 +30,18 @@ _UNRESOLVED_FOR = 300
 class LookupTimedOut(TimedOut): ...
 
 
-class Turns(Protocol):
-    """The frontier, for a request that has to wait after it was let go."""
-
-    def release_worker(self, fetch: Fetch) -> None: ...
-
-    async def wait_for_worker(self, fetch: Fetch) -> None: ...
-
-    def is_server_paced(self, address: str) -> bool: ...
-
-    async def wait_for_server(self, fetch: Fetch, address: str) -> None: ...
-
-
 class Route(NamedTuple):
     proxy: Proxy | None
     pins: list[str] | None  # for CURLOPT_RESOLVE; None when the peer is an address already
-    waited: float = 0  # for turns, which does not count against the request's time
+    servers: Addresses = ()  # those that the request may reach; unknown behind a proxy
+    seconds: float = 0  # that the look-up took of the request's time
     connect_to: tuple[str, int] | None = None  # in the place of the URL's own name and port
 
 
 class Router:
-    """Finds a request's peer, and returns once the request may go there."""
+    """Finds a request's peer, and applies the network rules to it."""
 
-    def __init__(self, settings: BaseSettings, connections: int, turns: Turns) -> None:
+    def __init__(self, settings: BaseSettings, connections: int) -> None:
         self.rules = NetworkRules(
             tuple(map(ip_network, settings["BLOCKED_NETWORKS"])),
             settings["ALLOW_PRIVATE_REDIRECTS"],
@@ -62,12 +51,11 @@ class Router:
         limits = limits_from(settings)
         self.resolver = Resolver(2 * limits.concurrency + 16)
         self._pins = Pins(2 * connections + limits.off_wire)
-        self._turns = turns
         self._unresolved: TTLCache[str, bool] = TTLCache(4096, _UNRESOLVED_FOR)
         self._silences = 0  # optional look-ups in a row that had no answer
 
     def peer_of(self, origin: str, meta: Mapping[str, Any] = {}) -> tuple[Proxy | None, str, int]:
-        """The proxy if there is one, and the name and port to connect to."""
+        """Returns the proxy if there is one, and the name and port to connect to."""
         own = endpoint(origin)
         name, port = self._stand_ins.of(*own) or own
         if "proxy" in meta:
@@ -80,26 +68,25 @@ class Router:
     async def route(self, request: Request, fetch: Fetch, timeout: float) -> Route:
         proxy, name, port = self.peer_of(fetch.origin, request.meta)
         own = endpoint(fetch.origin)
-        connect_to, waited = self._stand_ins.of(*own), 0.0
+        connect_to, seconds = self._stand_ins.of(*own), 0.0
         if proxy:
-            waited += await _timed(self.judge_if_known((connect_to or own)[0], fetch))
-        addresses = self.resolver.known(name)
+            await self.judge_if_known((connect_to or own)[0], fetch)
+        addresses = self.resolver.known(name, is_cache_trusted=not fetch.target.is_look)
         if addresses is None:
             try:
-                addresses, in_line = await self._look_up(name, fetch, timeout)
-                waited += in_line
+                addresses, seconds = await self._look_up(name, fetch, timeout)
             except LookupFailed:
                 if not proxy:
                     raise
-                fault = Fault("connect", f"The proxy {name} has no address.", True)
+                fault = Fault(
+                    "connect", f"The proxy {name} has no address.", True, cause=Cause.PROXY
+                )
                 raise error_for(fault) from None
         if not proxy:
             self._judge(name, addresses, fetch)
-        if not proxy and (shared := next(filter(self._turns.is_server_paced, addresses), None)):
-            waited += await _timed(self._turns.wait_for_server(fetch, shared))
         is_literal = addresses[0] == name
         pins = None if is_literal else self._pins.entries(name, port, addresses)
-        return Route(proxy, pins, waited, connect_to)
+        return Route(proxy, pins, () if proxy else addresses, seconds, connect_to)
 
     async def judge_if_known(self, name: str, fetch: Fetch) -> None:
         """Applies the network rules to a server that a proxy or another handler will connect to.
@@ -116,33 +103,27 @@ class Router:
             except (LookupFailed, LookupTimedOut) as error:
                 self._silences = self._silences + 1 if isinstance(error, LookupTimedOut) else 0
                 self._unresolved[name] = True
-                await self._turns.wait_for_worker(fetch)
         if addresses:
             self._judge(name, addresses, fetch)
             known = list(filter(None, map(parse_ip, addresses)))
-            fetch.note_address_behind_proxy(max(known, key=is_public, default=None))
+            fetch.address_behind_proxy = max(known, key=is_public, default=None)
 
     async def _look_up(self, name: str, fetch: Fetch, timeout: float) -> tuple[Addresses, float]:
-        """The addresses, and the time that was spent waiting for turns."""
-        waited = await _timed(self.resolver.wait_for_turn(name))
-        asked = self.resolver.ask(name)
-        quick = min(_QUICK_LOOKUP, timeout)
-        timer = asked.get_loop().call_later(quick, self._wait_longer, fetch, asked, timeout - quick)
-        try:
-            answer = await asked
-        except TimeoutError:
-            raise LookupTimedOut(timeout_fault(f"while looking up {name}", timeout)) from None
-        finally:
-            timer.cancel()
-        addresses = self.resolver.addresses_in(answer, name)
-        return addresses, waited + await _timed(self._turns.wait_for_worker(fetch))
-
-    def _wait_longer(self, fetch: Fetch, asked: asyncio.Future[Any], seconds: float) -> None:
-        """For a slow look-up: with no worker, and for that many more seconds at most."""
-        if not asked.done():
-            self._turns.release_worker(fetch)
-            timer = asked.get_loop().call_later(seconds, _time_out, asked)
-            asked.add_done_callback(lambda _: timer.cancel())
+        """Returns the addresses, and the seconds that the look-up took once it could start."""
+        resolver, refetch = self.resolver, fetch.target.refetch
+        await resolver.wait_for_thread(name)
+        started = time.monotonic()
+        answer = await _within(resolver.ask(name), name, timeout)
+        if refetch is None or refetch.reason != "look":
+            return resolver.addresses_in(answer, name), time.monotonic() - started
+        # A cache goes on answering for the names that it knows when the resolver behind it fails.
+        if refetch.signature.detail == Cause.RESOLVER and not isinstance(answer, Exception):
+            made_up = await _within(resolver.ask_below(name), name, timeout)
+            if isinstance(made_up, Exception) and not is_no_such_name(made_up):
+                answer = made_up
+        return resolver.addresses_in(
+            answer, name, is_cache_trusted=False
+        ), time.monotonic() - started
 
     def _judge(self, name: str, addresses: Addresses, fetch: Fetch) -> None:
         """Raises if any address is barred: the name's others are most likely the same machine."""
@@ -155,12 +136,10 @@ class Router:
                 raise error_for(objection)
 
 
-def _time_out(asked: asyncio.Future[Any]) -> None:
-    if not asked.done():
-        asked.set_exception(TimeoutError())
-
-
-async def _timed(wait: Awaitable[None]) -> float:
-    started = time.monotonic()
-    await wait
-    return time.monotonic() - started
+async def _within(asked: asyncio.Future[LookupResult], name: str, seconds: float) -> LookupResult:
+    try:
+        async with asyncio.timeout(seconds):
+            return await asked
+    except TimeoutError:
+        fault = timeout_fault(f"while looking up {name}", seconds, cause=Cause.RESOLVER)
+        raise LookupTimedOut(fault) from None

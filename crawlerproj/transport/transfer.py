@@ -82,7 +82,7 @@ class Transfer:
         self._tolerant: _TolerantAnswer | None = None
         self.received = 0
         self.first_piece_at = self.last_piece_at = 0.0
-        self.truncated = self.was_sent = self.was_held_back = self.lacked_worker = False
+        self.truncated = self.was_sent = self.was_held_back = self.was_refused_slot = False
         self.peer: str | None = None  # of the tolerant client's connection
         self.fault: Fault | None = None
         self.breakage: Breakage | None = None

@@ -1,9 +1,10 @@
-"""One try of one request: its options, its time, and what came of it."""
+"""Hands one request to libcurl or to the tolerant client, and keeps its time."""
 
 import asyncio
 import re
 import time
 from collections.abc import Awaitable
+from math import inf
 from typing import cast
 
 import pycurl
@@ -12,30 +13,30 @@ from scrapy.settings import BaseSettings
 from crawlerproj.config.limits import socket_budget
 from crawlerproj.model.networks import NetworkRules, parse_ip
 from crawlerproj.model.outcomes import Fault
-from crawlerproj.transport import errors, proxy_faults, tolerant
-from crawlerproj.transport.connecting import Connecting
+from crawlerproj.transport import errors, proxies, tolerant
 from crawlerproj.transport.connector import Connector
-from crawlerproj.transport.curl_options import bind_options, milliseconds, way_options
-from crawlerproj.transport.exchange import Exchange, Pacer
+from crawlerproj.transport.exchange import Exchange, SlowConnection, bind_options, milliseconds
 from crawlerproj.transport.headers import RequestHeaders
 from crawlerproj.transport.multi import new_multi
 from crawlerproj.transport.quirks import Breakage
 from crawlerproj.transport.tls import TlsPolicy
+from crawlerproj.transport.transfer import Transfer
 
 _BUFFER, _SAVING_BUFFER = 64 * 1024, 512 * 1024
 _HTTP2 = pycurl.CURL_HTTP_VERSION_2_0
+# A connection is slow once it has taken a few times the usual, within these bounds.
+_USUAL_TIMES, _LEAST_WAIT, _FIRST_WAIT, _MOST_WAIT, _SMOOTHING = 4, 0.1, 0.4, 2.0, 0.05
 _NO_NOTICE = re.compile("close_notify|unexpected eof")
 
 
 class Wire:
     """Sends a request once. The answer, or the fault, is left in the exchange's transfer."""
 
-    def __init__(
-        self, settings: BaseSettings, rules: NetworkRules, connections: int, pacer: Pacer
-    ) -> None:
-        self.connecting = Connecting(settings, pacer)
+    def __init__(self, settings: BaseSettings, rules: NetworkRules, connections: int) -> None:
+        self._usual_connect_time = _FIRST_WAIT / _USUAL_TIMES
+        self._most_connections, self._running = inf, 0
         self.headers, self.tls, self._rules = RequestHeaders(settings), TlsPolicy(settings), rules
-        self._multi = new_multi()
+        self._multi, self._decoding = new_multi(), asyncio.Lock()
         self._multi.setopt(pycurl.M_MAXCONNECTS, connections)
         self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, socket_budget())
         self.fixed_options = {
@@ -55,25 +56,34 @@ class Wire:
         self.tls.authorities.close()
         self.headers.close()
 
-    async def send(self, exchange: Exchange, is_fresh: bool, holds: bool) -> None:
-        """`is_fresh` asks for a new connection. `holds` keeps libcurl from sending it again."""
+    def limit_connections(self, most: float) -> None:
+        """Has each new connection close idle ones, until there are no more than that in all."""
+        self._most_connections = most
+        self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, socket_budget())
+
+    async def send(self, exchange: Exchange, is_fresh: bool) -> None:
+        """Sends the request once. `is_fresh` asks for a new connection."""
         transfer, seconds = exchange.transfer, exchange.seconds_left
+        self._running += 1
+        if self._most_connections < inf:  # a running request must never wait for a connection
+            most = max(self._most_connections, self._running)
+            self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, int(most))
         try:
             if exchange.quirks.needs_tolerance:
                 await self._within(self._send_tolerantly(exchange, seconds), exchange, seconds)
-                transfer.decode_held()
+                await self._decode_held(transfer)
                 return
             self._prepare(exchange, seconds, is_fresh)
-            self._guard(exchange, holds)
+            self._guard(exchange)
             added = self._multi.add_handle(transfer.curl)
-            running = (
-                self.connecting.wait(exchange, added) if exchange.may_release_worker else added
-            )
+            if_slow = exchange.connection.if_slow
+            running = self._watch_connection(transfer, added, if_slow) if if_slow else added
             await (self._within(running, exchange, seconds) if transfer.sink else running)
+            await self._decode_held(transfer)
             transfer.check_complete()
         except pycurl.error as error:
             error.__traceback__ = None  # `added` holds the error, so that would be a cycle
-            transfer.decode_held()
+            await self._decode_held(transfer)
             is_ours = transfer.truncated and not transfer.sink
             if not (is_ours or transfer.fault or transfer.error or transfer.was_held_back):
                 self._note_error(exchange, transfer.curl, error)
@@ -81,9 +91,32 @@ class Wire:
             exchange.fetch.note_sent(transfer.status)
             raise
         finally:
+            self._running -= 1
             transfer.drop_decoder()
             if transfer.curl.multi():
                 self._multi.remove_handle(transfer.curl)
+
+    async def _watch_connection(
+        self, transfer: Transfer, running: asyncio.Future[pycurl.Curl], if_slow: SlowConnection
+    ) -> None:
+        """Awaits a transfer, and calls `on_slow` if its connection takes far longer than usual."""
+        wait = min(max(_USUAL_TIMES * self._usual_connect_time, _LEAST_WAIT), _MOST_WAIT)
+        timer = running.get_loop().call_later(
+            0 if if_slow.is_expected else wait, _review_connection, transfer, running, if_slow
+        )
+        try:
+            await running
+        finally:
+            timer.cancel()
+        if seconds := min(transfer.curl.getinfo(pycurl.CONNECT_TIME), _MOST_WAIT):
+            self._usual_connect_time += _SMOOTHING * (seconds - self._usual_connect_time)
+
+    async def _decode_held(self, transfer: Transfer) -> None:
+        """Decodes one body in a turn of the loop, or many that end together would fill memory."""
+        if transfer.is_held_compressed:
+            async with self._decoding:
+                await asyncio.sleep(0)
+                transfer.decode_held()
 
     def _prepare(self, exchange: Exchange, seconds: float, is_fresh: bool) -> None:
         request, fetch, transfer = exchange.request, exchange.fetch, exchange.transfer
@@ -92,7 +125,7 @@ class Wire:
         curl.setopt(pycurl.REQUEST_TARGET, exchange.target)
         if exchange.route.pins:
             curl.setopt(pycurl.RESOLVE, exchange.route.pins)
-        way = way_options(exchange)
+        way = exchange.way_options()
         if transfer.way != way:
             transfer.way = way
             for name, value in way.items():
@@ -109,22 +142,25 @@ class Wire:
         option(pycurl.BUFFERSIZE, _SAVING_BUFFER if transfer.sink else _BUFFER)
         option(pycurl.HTTPHEADER, self.headers.lines(request, fetch))
         option(pycurl.FRESH_CONNECT, int(is_fresh))
-        option(pycurl.FORBID_REUSE, int(exchange.outlook.may_close and not exchange.route.proxy))
+        option(pycurl.FORBID_REUSE, int(exchange.connection.closes and not exchange.route.proxy))
         # Unless it never expires, libcurl walks its whole cache of addresses after each transfer.
         # Pins are bounded by us; only what libcurl has put there itself needs to expire.
         is_pinned = exchange.route.pins and not exchange.route.proxy
         option(pycurl.DNS_CACHE_TIMEOUT, -1 if is_pinned else 0)
         option(
-            pycurl.CONNECTTIMEOUT_MS, milliseconds(min(exchange.connect_timeout, exchange.timeout))
+            pycurl.CONNECTTIMEOUT_MS,
+            milliseconds(min(exchange.connection.timeout, exchange.timeout)),
         )
         transfer.set_method(request.method, request.body)
         wants_certificate = exchange.wants_certificate  # which a resumed session does not show
-        keeps_session = not (wants_certificate or exchange.outlook.is_brief)
+        keeps_session = exchange.connection.keeps_session and not wants_certificate
         option(pycurl.SSL_SESSIONID_CACHE, int(keeps_session))
         if wants_certificate:
             option(pycurl.OPT_CERTINFO, 1)
 
-    def _guard(self, exchange: Exchange, holds: bool) -> None:
+    def _guard(self, exchange: Exchange) -> None:
+        """Has libcurl ask us before it sends the request, where it may have to be held back."""
+        holds, if_slow = exchange.connection.holds_resend, exchange.connection.if_slow
         transfer, route, rules = exchange.transfer, exchange.route, self._rules
         from_public = exchange.fetch.from_public
         judges = bool(route.pins) and not route.proxy and rules.apply(from_public)
@@ -135,12 +171,12 @@ class Wire:
                 transfer.fault = rules.objection(address, from_public)
             # When a reused connection dies, libcurl sends the request again at once.
             transfer.was_held_back, transfer.was_sent = holds and transfer.was_sent, True
-            if exchange.may_release_worker and not self.connecting.may_send(exchange):
-                transfer.was_held_back = transfer.lacked_worker = True
+            if if_slow and not if_slow.may_send():
+                transfer.was_held_back = transfer.was_refused_slot = True
             is_barred = transfer.fault or transfer.was_held_back
             return pycurl.PREREQFUNC_ABORT if is_barred else pycurl.PREREQFUNC_OK
 
-        is_needed = judges or holds or exchange.may_release_worker
+        is_needed = judges or holds or if_slow
         transfer.set(pycurl.PREREQFUNCTION, before_sending if is_needed else None)
 
     def _note_error(self, exchange: Exchange, curl: pycurl.Curl, error: pycurl.error) -> None:
@@ -150,7 +186,7 @@ class Wire:
         if is_unannounced_close and transfer.has_whole_head and not transfer.is_framed:
             transfer.check_complete()  # TLS would have a notice first, but browsers need none
             return
-        if via_proxy and (fault := proxy_faults.tunnel_fault(curl, code, message)):
+        if via_proxy and (fault := proxies.tunnel_fault(curl, code, message)):
             transfer.fault = fault
             return
         over_http2 = curl.getinfo(pycurl.INFO_HTTP_VERSION) == _HTTP2
@@ -159,7 +195,7 @@ class Wire:
         )
         timeout = exchange.timeout
         if not transfer.has_reached_server:
-            timeout = min(timeout, exchange.connect_timeout)
+            timeout = min(timeout, exchange.connection.timeout)
         transfer.fault = errors.curl_fault(curl, code, message, transfer.status, timeout, via_proxy)
 
     async def _within(self, work: Awaitable[object], exchange: Exchange, seconds: float) -> None:
@@ -207,3 +243,19 @@ class Wire:
         context = tls.context_for(exchange.quirks, tls.verifies) if exchange.is_https else None
         lines = self.headers.lines(exchange.request, exchange.fetch)
         await tolerant.converse(connection, exchange, context, lines)
+
+
+def _review_connection(
+    transfer: Transfer,
+    running: asyncio.Future[pycurl.Curl],
+    if_slow: SlowConnection,
+    is_overdue: bool = False,
+) -> None:
+    if running.done() or transfer.was_sent:
+        return
+    if is_overdue or not transfer.curl.getinfo(pycurl.NUM_CONNECTS):
+        if_slow.on_slow()
+    else:  # a handshake is under way, which most likely ends well
+        running.get_loop().call_later(
+            _MOST_WAIT, _review_connection, transfer, running, if_slow, True
+        )

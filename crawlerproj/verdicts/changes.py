@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from crawlerproj.model.sightings import OUR_CAUSES
 from crawlerproj.verdicts.evidence import Evidence
 from crawlerproj.verdicts.replacement import PageFingerprint, how_replaced, is_restored
-from crawlerproj.verdicts.verdict import verdict_of
+from crawlerproj.verdicts.verdict import UNPROVEN, verdict_of
 
 _TITLE_KEPT = 100
 _VALUE_KEPT = 2000  # characters of a watched value, to show what it was
@@ -96,7 +97,8 @@ def first_hop(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_refused(row: dict[str, Any]) -> bool:
-    return row.get("error") in _REFUSALS
+    """Returns True for a failure that is about our pace, our looks or our own network."""
+    return row.get("error") in _REFUSALS or row.get(UNPROVEN) in OUR_CAUSES
 
 
 def is_conclusive(row: dict[str, Any]) -> bool:

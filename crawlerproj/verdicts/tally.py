@@ -5,16 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from crawlerproj.model.sightings import OUR_CAUSES
 from crawlerproj.verdicts.changes import is_refused
 from crawlerproj.verdicts.line import Standing
-from crawlerproj.verdicts.verdict import verdict_of
+from crawlerproj.verdicts.verdict import UNPROVEN, verdict_of
 
 SEVERAL_RUNS = 3
 
-# A row with one of these errors neither used the network nor shows that it works.
-_NEVER_SENT = ("invalid_url", "unsupported_scheme", "excluded", "blocked", "deadline", "cancelled")
-_NOT_CONNECTED = ("dns", "connect", "host_down", "offline")
-_BEFORE_CONNECTING = re.compile("while (connecting|looking up)")
 _NOT_MEANT_TO_BE_CHECKED = ("excluded", "unsupported_scheme", "dry_run")
 
 
@@ -28,8 +25,7 @@ class Tally:
     alerts: Counter[str] = field(default_factory=Counter)  # by `Alert.kind`
     dropped: int = 0
     long_unchecked: int = 0  # rows with no conclusive result in SEVERAL_RUNS or more
-    has_connected: bool = False
-    has_failed_to_connect: bool = False
+    our_causes: Counter[str] = field(default_factory=Counter)  # of failures that prove nothing
     # Failures, of rows and of links' anchors, by how they count for FAIL_ON.
     due: int = 0
     due_and_dead: int = 0
@@ -48,10 +44,10 @@ class Tally:
         if outcome == "failed":
             standing = standing or Standing(is_due=True, is_new=not is_refused(row))
             self.count_failure(standing, is_dead=verdict == "dead")
+            if (cause := row.get(UNPROVEN)) in OUR_CAUSES:
+                self.our_causes[str(cause)] += 1
         if is_long_unchecked(row, unchecked_runs):
             self.long_unchecked += 1
-        if not self.has_connected:
-            self._note_network(row)
 
     def count_failure(self, standing: Standing, is_dead: bool = False) -> None:
         if not standing.is_due:
@@ -76,19 +72,12 @@ class Tally:
         return 0 < self.of("skipped") == self.rows - self.counts["failed", "invalid_url"]
 
     @property
-    def never_connected(self) -> bool:
-        return self.has_failed_to_connect and not self.has_connected
+    def is_mostly_unchecked(self) -> bool:
+        """True if trouble on our side has left most rows without a verdict."""
+        return 2 * self.our_causes.total() > self.rows
 
     def of(self, outcome: str) -> int:
         return sum(count for (kind, _), count in self.counts.items() if kind == outcome)
-
-    def _note_network(self, row: dict[str, Any]) -> None:
-        error = row["error"]
-        is_silence = error == "timeout" and _BEFORE_CONNECTING.search(str(row.get("detail")))
-        if row.get("status") is None and (error in _NOT_CONNECTED or is_silence):
-            self.has_failed_to_connect = True
-        elif row.get("status") is not None or error not in _NEVER_SENT:
-            self.has_connected = True
 
 
 def is_long_unchecked(row: dict[str, Any], unchecked_runs: int) -> bool:
@@ -110,10 +99,8 @@ def parse_fail_on(value: object) -> str:
 def reaches(fail_on: str, tally: Tally) -> bool:
     if fail_on == "never":
         return False
-    if tally.is_all_skipped:
+    if tally.is_all_skipped or tally.is_mostly_unchecked:
         return True
-    if tally.waiting and tally.never_connected and set(tally.changes) == {"new"}:
-        return True  # a first run with no network must not wait for FAIL_AFTER
     match fail_on:
         case "all":
             return tally.rows > 0 and not tally.of("ok") and not tally.waiting

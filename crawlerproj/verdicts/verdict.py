@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from crawlerproj.model.outcomes import WRONG_PROXY_LOGIN
-
 Verdict = Literal["alive", "dead", "unknown"]
 VERDICTS: tuple[Verdict, ...] = ("alive", "dead", "unknown")
+# Under this key, which is no column, a failed row has the `Cause` that keeps it from being dead.
+UNPROVEN = "_unproven"
 
 _DEAD = frozenset(
     {
@@ -46,13 +46,11 @@ def verdict_of(row: Mapping[str, Any]) -> Verdict:
     outcome = row.get("outcome")
     if outcome == "ok":
         return "alive"
-    if outcome != "failed":
+    if outcome != "failed" or UNPROVEN in row:
         return "unknown"
     error = str(row.get("error"))
     if error in ("http", "unexpected_status"):
         return _verdict_of_status(row.get("status"))
-    if error == "connect" and str(row.get("detail")).startswith(WRONG_PROXY_LOGIN):
-        return "unknown"
     if error == "invalid_url" and row.get("url") == "":  # A table's row has no URL to judge.
         return "unknown"
     if error in _DEAD:

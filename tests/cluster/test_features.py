@@ -6,9 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from scrapy.utils.misc import load_object
 
-from crawlerproj.cluster.scheduler import BatchScheduler
 from crawlerproj.model.exits import UsageError
 from crawlerproj.render.locate_browser import find_browser
 from tests.cluster.support import spread
@@ -137,10 +135,6 @@ def test_a_script_with_no_main_guard_runs_once(serve, launch, tmp_path):
     command = [sys.executable, script, "crawl", "urls"]
     run = launch([serve().url()], PROCESSES=2, command=command).wait()
     assert (run.column("outcome"), (run.stdout + run.stderr).count("started")) == (["ok"], 1)
-
-
-def test_the_release_s_name_for_the_scheduler_loads():
-    assert load_object("crawlerproj.cluster.dealer.Dealer") is BatchScheduler
 
 
 async def test_pages_are_rendered_in_workers(serve, crawl):

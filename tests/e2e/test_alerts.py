@@ -168,13 +168,12 @@ async def test_the_mail_begins_with_what_is_new_and_names_the_linking_page(serve
     assert lines[13:] == [f"Report: {tmp_path / 'report.html'}"]
 
 
-async def test_a_dead_host_is_one_incident_and_the_network_is_named(crawl):
+async def test_a_dead_host_is_one_incident(crawl):
     port = free_port()
     urls = [f"http://127.0.0.1:{port}/{number}" for number in range(40)]
     run = await crawl(urls, RETRY_TIMES=0, OUTAGE_MAX=0)
     assert set(run.column("error")) == {"connect", "host_down"}
     assert "1 incident:\n  127.0.0.1: No connection (40 rows, dead)" in mail(run)
-    assert "check the network" in mail(run)
 
 
 async def test_urls_that_go_unchecked_for_several_runs_are_counted(serve, night):
@@ -277,7 +276,7 @@ async def test_content_is_watched_and_a_stopped_run_passes_its_alerts_on(serve, 
     options = {"FAIL_ON": "changed", "RESUME_MAX_AGE": 0, "CONFIRM_AFTER": 0}
     await night(urls, job=job(*columns), **options)
     web.site |= {"/lamp": offer("24.90", "blue"), "/gone": page(status=404)}
-    web.site["/slow"] = lambda _: never()
+    web.site["/slow"] = never()
     stopped = await night(urls, job=job(*columns), before=stop_at(3), **options)
     assert (stopped.code, stopped.column("change")) == (4, ["changed", "same", "broke", None])
     web.site["/slow"] = page()

@@ -163,8 +163,15 @@ async def test_a_304s_headers_replace_the_stored_ones(serve, crawl, tmp_path):
     options = {"JOBDIR": tmp_path / "job", "fields": "etag,noindex,canonical"}
     web = serve(revalidating(HTML, {}))
     await crawl([web.url()], **options)
-    web.site = lambda seen: page("", NOT_MODIFIED, {"ETag": '"2"'})
-    await crawl([web.url()], **options)
+    renewed = {"ETag": '"2"'}
+    web.site = lambda seen: (
+        page("", NOT_MODIFIED, renewed)
+        if "if-none-match" in seen.headers
+        else page(HTML, 200, renewed)
+    )
+    run = await crawl([web.url()], **options)
+    assert ["if-none-match" in seen.headers for seen in web.pages] == [False, True, False]
+    assert run.column("status", "attempts") == [(200, 1)], "another ETag proves no sameness"
     added = {"X-Robots-Tag": "noindex", "Link": "</b>; rel=canonical"}
     web.site = lambda seen: page("", NOT_MODIFIED, added)
     run = await crawl([web.url()], **options)

@@ -116,9 +116,9 @@ async def test_retry_after_pauses_the_whole_host_and_no_other(serve, crawl):
 
 
 async def test_a_wait_beyond_our_patience_fails_the_hosts_urls(serve, crawl):
-    web = serve(lambda _: page(status=503, headers={"Retry-After": 3600}))
+    web = serve(lambda _: page(status=429, headers={"Retry-After": 3600}))
     run = await crawl([web.url(f"/{i}") for i in range(3)], CONCURRENT_REQUESTS_PER_DOMAIN=1)
-    assert run.column("error", "status") == [("throttled", 503), *[("throttled", None)] * 2]
+    assert run.column("error", "status") == [("throttled", 429), *[("throttled", None)] * 2]
     assert len(web.log) == 1
 
 

@@ -13,11 +13,6 @@ from crawlerproj.model.fetch import Fetch
 from tests.support.web import after, free_port, most_at_once, page, wait_until
 
 
-@pytest.fixture(autouse=True)
-def quick_rechecks(monkeypatch):
-    monkeypatch.setattr("crawlerproj.engine.network_watch._RECHECK", 0.05)
-
-
 @pytest.fixture
 def black_hole():
     """Gives a listener to which no connection comes about, as its queue is full."""

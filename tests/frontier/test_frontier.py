@@ -5,13 +5,11 @@ from random import Random
 
 import pytest
 
-from crawlerproj.frontier.feedback import HostFeedback
+from crawlerproj.frontier.attempts import AttemptResult
 from crawlerproj.frontier.limits import AutoThrottle, HostLimits, Limits
-from crawlerproj.model.outcomes import Fault
-from tests.frontier.simulation import REFUSED, START, TIMED_OUT, Simulation, url_of
+from tests.frontier.simulation import NO_SUCH_NAME, REFUSED, START, TIMED_OUT, Simulation, url_of
 
-FINE = HostFeedback(200, None, 0.05)
-NO_SUCH_NAME = Fault("dns", "No address.", True, no_such_name=True)
+FINE = AttemptResult(200, None, 0.05)
 THROTTLED = Limits(autothrottle=AutoThrottle())
 
 
@@ -41,7 +39,7 @@ def test_the_crawl_takes_little_more_than_the_limits_demand(work, order):
         Random(1).shuffle(urls)
     limits = Limits(concurrency=32, host=HostLimits(concurrency=2))
     simulation = Simulation(
-        limits, lambda fetch, _: HostFeedback(200, None, work[int(fetch.host[4:-5])][1])
+        limits, lambda fetch, _: AttemptResult(200, None, work[int(fetch.host[4:-5])][1])
     )
     seconds = [size * latency for size, latency in work]
     assert simulation.add(urls).run().seconds <= 1.15 * max(sum(seconds) / 32, max(seconds) / 2)
@@ -50,7 +48,7 @@ def test_the_crawl_takes_little_more_than_the_limits_demand(work, order):
 def test_hosts_and_fetches_in_memory_are_bounded():
     limits = Limits(concurrency=4, queue_size=20)
     simulation = Simulation(
-        limits, lambda fetch, _: FINE if fetch.retries else HostFeedback(500, None, 0.1)
+        limits, lambda fetch, _: FINE if fetch.retries else AttemptResult(500, None, 0.1)
     )
     pool = simulation.frontier._pool
 
@@ -65,9 +63,9 @@ def test_hosts_and_fetches_in_memory_are_bounded():
 @pytest.mark.parametrize(
     ("feedback", "verdict"),
     [
-        (HostFeedback(None, REFUSED), "host_down"),
-        (HostFeedback(503), "throttled"),
-        (HostFeedback(429), "throttled"),
+        (AttemptResult(None, REFUSED), "host_down"),
+        (AttemptResult(503), "throttled"),
+        (AttemptResult(429), "throttled"),
     ],
 )
 def test_a_dead_host_is_probed_with_different_urls_then_given_up(feedback, verdict):
@@ -77,14 +75,14 @@ def test_a_dead_host_is_probed_with_different_urls_then_given_up(feedback, verdi
     assert len(urls) <= 25 and len(set(urls[-3:])) == 3
 
 
-@pytest.mark.parametrize("feedback", [HostFeedback(None, REFUSED), HostFeedback(503)])
+@pytest.mark.parametrize("feedback", [AttemptResult(None, REFUSED), AttemptResult(503)])
 def test_a_host_that_drops_out_for_a_few_seconds_loses_no_url(feedback):
     simulation = one_host(lambda _, now: feedback if 1 < now - START < 6 else FINE)
     assert results(simulation) == {"ok": 200}
 
 
 @pytest.mark.parametrize(
-    "feedback", [HostFeedback(None, REFUSED), HostFeedback(503), HostFeedback(429)]
+    "feedback", [AttemptResult(None, REFUSED), AttemptResult(503), AttemptResult(429)]
 )
 def test_a_host_that_turns_every_url_away_once_loses_none(feedback):
     simulation = one_host(lambda fetch, _: FINE if fetch.retries else feedback, limits=Limits())
@@ -94,8 +92,8 @@ def test_a_host_that_turns_every_url_away_once_loses_none(feedback):
 def test_a_dead_host_behind_redirects_is_given_up_too():
     def server(fetch, now):
         if fetch.host == "host0.test":
-            return HostFeedback(302, None, 0.05), fetch.url.replace("host0", "host1")
-        return HostFeedback(429)
+            return AttemptResult(302, None, 0.05), fetch.url.replace("host0", "host1")
+        return AttemptResult(429)
 
     simulation = one_host(server)
     assert results(simulation) == {"throttled": 200}
@@ -104,19 +102,21 @@ def test_a_dead_host_behind_redirects_is_given_up_too():
 
 def test_a_run_of_hanging_pages_does_not_skip_urls_a_healthy_host():
     def server(fetch, now):
-        return HostFeedback(None, TIMED_OUT, 30) if int(fetch.url.rpartition("/")[2]) < 20 else FINE
+        return (
+            AttemptResult(None, TIMED_OUT, 30) if int(fetch.url.rpartition("/")[2]) < 20 else FINE
+        )
 
     assert results(one_host(server)) == {"ok": 180, "timeout": 20}
 
 
 def test_a_failed_look_up_is_retried_once_for_the_whole_host():
-    simulation = one_host(lambda *_: HostFeedback(None, NO_SUCH_NAME, 0.01))
+    simulation = one_host(lambda *_: AttemptResult(None, NO_SUCH_NAME, 0.01))
     assert results(simulation) == {"dns": 200}
     assert len(simulation.starts) <= 2 * THROTTLED.host.concurrency
 
 
 def test_a_host_that_asks_for_too_much_patience_is_asked_no_more():
-    simulation = one_host(lambda *_: HostFeedback(429, None, 0.01, 3600))
+    simulation = one_host(lambda *_: AttemptResult(429, None, 0.01, 3600))
     assert results(simulation) == {"throttled": 200}
     assert simulation.seconds < 10
 
@@ -126,9 +126,9 @@ def test_autothrottle_settles_near_a_hosts_quota():
 
     def server(fetch, now):
         if sum(now - time < 1 for time in accepted[-10:]) == 10:
-            return HostFeedback(429, None, 0.005)
+            return AttemptResult(429, None, 0.005)
         accepted.append(now)
-        return HostFeedback(200, None, 0.005)
+        return AttemptResult(200, None, 0.005)
 
     simulation = one_host(server, count=1000)
     assert results(simulation) == {"ok": 1000}
@@ -136,14 +136,16 @@ def test_autothrottle_settles_near_a_hosts_quota():
 
 
 def test_autothrottle_recovers_after_a_squeeze():
-    simulation = one_host(lambda _, now: HostFeedback(503) if now - START < 3 else FINE, count=2000)
+    simulation = one_host(
+        lambda _, now: AttemptResult(503) if now - START < 3 else FINE, count=2000
+    )
     times = simulation.times_on(0)
     assert times[-1] - times[-101] == pytest.approx(100 * FINE.latency / 2, rel=0.05)
 
 
 @pytest.mark.parametrize("status", [200, 301, 404])
 def test_autothrottle_aims_at_its_target_concurrency_whatever_the_status(status):
-    simulation = one_host(lambda *_: HostFeedback(status, None, 0.5))
+    simulation = one_host(lambda *_: AttemptResult(status, None, 0.5))
     assert simulation.seconds == pytest.approx(200 * 0.5 / 2, rel=0.05)
 
 

@@ -8,10 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawlerproj.frontier import robots
-from crawlerproj.frontier.backoff import Backoff
-from crawlerproj.frontier.bucket import TIMER_SLACK
-from crawlerproj.frontier.feedback import HostFeedback
-from crawlerproj.frontier.limits import AutoThrottle, HostLimits, Limits
+from crawlerproj.frontier.attempts import AttemptResult
+from crawlerproj.frontier.limits import TIMER_SLACK, AutoThrottle, Backoff, HostLimits, Limits
 from crawlerproj.model.outcomes import Fault
 from tests.frontier.simulation import REFUSED, START, TIMED_OUT, Simulation, url_of
 
@@ -39,6 +37,7 @@ def any_limits(**fixed):
         "autothrottle": st.sampled_from([None, AutoThrottle()]),
         "backoff": st.just(Backoff(0.2, 5)),
         "max_retry_after": st.just(10),
+        "retries": st.integers(0, 3),
         "outage_max": st.sampled_from([0, 20]),
         "obey_robots": st.booleans(),
         "queue_size": st.sampled_from([1, 3, 1000]),
@@ -55,22 +54,22 @@ def simulate(limits, seed, is_hostile=True):
         if random.random() < trouble[int(fetch.host[4:-5])]:
             return random.choice(
                 [
-                    HostFeedback(None, REFUSED, latency),
-                    HostFeedback(None, TIMED_OUT, latency),
-                    HostFeedback(None, Fault("dns", "No address.", True), latency),
-                    HostFeedback(503, None, latency),
-                    HostFeedback(429, None, latency, random.choice([0, 1, 3, 3, 60])),
+                    AttemptResult(None, REFUSED, latency),
+                    AttemptResult(None, TIMED_OUT, latency),
+                    AttemptResult(None, Fault("dns", "No address.", True), latency),
+                    AttemptResult(503, None, latency),
+                    AttemptResult(429, None, latency, random.choice([0, 1, 3, 3, 60])),
                 ]
             )
         if random.random() < 0.15:
-            return HostFeedback(302, None, latency), url_of(random.randrange(HOSTS), "moved")
+            return AttemptResult(302, None, latency), url_of(random.randrange(HOSTS), "moved")
         # A 500 is retried, but says nothing against the host.
-        return HostFeedback(random.choice([200, 200, 404, 500]), None, latency)
+        return AttemptResult(random.choice([200, 200, 404, 500]), None, latency)
 
     def rules(fetch):
         return robots.Rules(delay=CRAWL_DELAYS.get(fetch.target.address.origin, 0))
 
-    simulation = Simulation(limits, server, retries=random.randrange(4), rules=rules, seed=seed)
+    simulation = Simulation(limits, server, rules=rules, seed=seed)
     total = 0
     for at in (0, random.uniform(0, 3), random.uniform(0, 20)):
         hosts = [min(random.randrange(HOSTS), random.randrange(HOSTS)) for _ in range(25)]

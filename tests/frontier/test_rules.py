@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawlerproj.frontier.backoff import Backoff, parse_retry_after
+from crawlerproj.frontier.limits import Backoff
+from crawlerproj.frontier.quota import parse_retry_after
 from crawlerproj.frontier.robots import rules_from
 from crawlerproj.model.networks import NetworkRules
 from crawlerproj.verdicts.expectations import Expected, judge

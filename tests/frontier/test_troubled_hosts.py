@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawlerproj.frontier.feedback import HostFeedback
+from crawlerproj.frontier.attempts import AttemptResult
 from crawlerproj.frontier.limits import AutoThrottle, Limits
 from crawlerproj.frontier.quota import Quota
 from crawlerproj.model.outcomes import Fault
 from tests.frontier.simulation import REFUSED, START, TIMED_OUT, Simulation, url_of
 
 LIMITS = Limits(autothrottle=AutoThrottle(), outage_max=300, off_wire=1000)
-FINE = HostFeedback(200, None, 0.05)
-AWAY = [HostFeedback(503), HostFeedback(502), HostFeedback(429), HostFeedback(None, REFUSED)]
+FINE = AttemptResult(200, None, 0.05)
+AWAY = [AttemptResult(503), AttemptResult(502), AttemptResult(429), AttemptResult(None, REFUSED)]
 seeds = st.integers(0, 1 << 30)
 
 
@@ -40,9 +40,9 @@ def sliding_limit(most, seconds, latency=0.05):
 
     def server(fetch, now):
         if len(accepted) == most and now - accepted[0] < seconds:
-            return HostFeedback(429, None, 0.005)
+            return AttemptResult(429, None, 0.005)
         accepted.append(now)
-        return HostFeedback(200, None, latency)
+        return AttemptResult(200, None, latency)
 
     return server
 
@@ -52,7 +52,7 @@ def sliding_limit(most, seconds, latency=0.05):
 def test_a_host_that_comes_back_within_outage_max_loses_no_url(away, seconds, latency, seed):
     def server(fetch, now):
         is_away = 0 < now - START - 10 * latency < seconds
-        return away if is_away else HostFeedback(200, None, latency)
+        return away if is_away else AttemptResult(200, None, latency)
 
     simulation = one_host(server, seed=seed)
     assert results(simulation) == {"ok": 200}
@@ -71,7 +71,7 @@ def test_a_host_that_never_gave_a_page_is_not_waited_for(away):
     assert one_host(lambda *_: away).seconds < 60
 
 
-@pytest.mark.parametrize("bad", [HostFeedback(503), HostFeedback(429), HostFeedback(502)])
+@pytest.mark.parametrize("bad", [AttemptResult(503), AttemptResult(429), AttemptResult(502)])
 def test_one_bad_page_on_a_sound_host_is_not_waited_for(bad):
     simulation = one_host(lambda fetch, _: bad if fetch.url.endswith("/199") else FINE)
     assert results(simulation)["ok"] == 199 and simulation.seconds < 25
@@ -84,7 +84,7 @@ def test_a_quota_with_no_hint_loses_no_url(count, seed):
 
     def server(fetch, now):
         used[(now - START) // 40] += 1
-        return FINE if used[(now - START) // 40] <= 60 else HostFeedback(429)
+        return FINE if used[(now - START) // 40] <= 60 else AttemptResult(429)
 
     simulation = one_host(server, count, seed=seed)
     assert results(simulation) == {"ok": count}
@@ -100,7 +100,7 @@ def test_an_announced_quota_is_never_exceeded(most, window, seed):
         number, latency = now // window, random.uniform(0.01, 0.3)
         used[number] += 1
         quota = Quota(max(most - used[number], 0), max((number + 1) * window - now, 1))
-        return HostFeedback(200, None, latency, quota=quota)
+        return AttemptResult(200, None, latency, quota=quota)
 
     simulation = one_host(server, 120, seed=seed)
     assert max(used.values()) <= most
@@ -108,7 +108,7 @@ def test_an_announced_quota_is_never_exceeded(most, window, seed):
 
 
 def test_a_quota_that_resets_too_late_ends_the_host():
-    simulation = one_host(lambda *_: HostFeedback(200, quota=Quota(0, 3600)))
+    simulation = one_host(lambda *_: AttemptResult(200, quota=Quota(0, 3600)))
     assert results(simulation)["throttled"] >= 196
 
 
@@ -119,7 +119,7 @@ def test_a_flaky_host_gets_its_pace_back(share):
         random = Random(seed)
         simulation = one_host(
             lambda *_, random=random: (
-                HostFeedback(503, None, 0.05) if random.random() < share else FINE
+                AttemptResult(503, None, 0.05) if random.random() < share else FINE
             ),
             400,
             seed=seed,
@@ -132,7 +132,7 @@ def test_a_flaky_host_gets_its_pace_back(share):
 
 def test_random_429s_are_not_taken_for_a_quota_again_and_again():
     random = Random(0)
-    simulation = one_host(lambda *_: HostFeedback(429) if random.random() < 0.4 else FINE, 400)
+    simulation = one_host(lambda *_: AttemptResult(429) if random.random() < 0.4 else FINE, 400)
     assert results(simulation) == {"ok": 400} and simulation.seconds < 70
 
 
@@ -146,9 +146,9 @@ def test_an_overloaded_host_is_not_taken_for_flaky(most, seconds):
 @pytest.mark.parametrize(
     ("most", "refusal", "most_refusals"),
     [
-        (4, HostFeedback(503, None, 0.005), 250),
-        (24, HostFeedback(429, None, 0.005), 250),
-        (24, HostFeedback(None, Fault("protocol", "Closed.", True), 0.005), 800),
+        (4, AttemptResult(503, None, 0.005), 250),
+        (24, AttemptResult(429, None, 0.005), 250),
+        (24, AttemptResult(None, Fault("protocol", "Closed.", True), 0.005), 800),
     ],
 )
 def test_names_on_a_server_that_takes_few_at_once_are_paced_together(most, refusal, most_refusals):
@@ -160,7 +160,7 @@ def test_names_on_a_server_that_takes_few_at_once_are_paced_together(most, refus
         if len(ends) >= most:
             return refusal
         ends.append(now + 0.2)
-        return HostFeedback(200, None, 0.2)
+        return AttemptResult(200, None, 0.2)
 
     simulation = one_server(server)
     assert results(simulation) == {"ok": 600}
@@ -179,14 +179,14 @@ def test_an_address_with_some_refusing_sites_is_not_held_back(status, share):
 
     def server(fetch, now):
         if fetch.host in down:
-            return HostFeedback(status, None, 0.005)
-        return HostFeedback(200, None, 0.5)
+            return AttemptResult(status, None, 0.005)
+        return AttemptResult(200, None, 0.5)
 
     starts = one_server(server).starts
     assert max(time for time, host, _ in starts if host not in down) - START <= 1200 * 0.5 / 128
 
 
-@pytest.mark.parametrize("failure", [HostFeedback(503, None, 0.1), HostFeedback(None, REFUSED)])
+@pytest.mark.parametrize("failure", [AttemptResult(503, None, 0.1), AttemptResult(None, REFUSED)])
 def test_a_server_that_refuses_at_any_pace_is_soon_left_to_fail(failure):
     simulation = one_server(lambda *_: failure, names=200)
     assert len(simulation.ends) == 200 and simulation.seconds < 60
@@ -195,7 +195,7 @@ def test_a_server_that_refuses_at_any_pace_is_soon_left_to_fail(failure):
 def test_first_attempts_go_before_retries_of_the_silent():
     def server(fetch, now):
         is_dead = int(fetch.host[4:-5]) < 4
-        return HostFeedback(None, TIMED_OUT, 3) if is_dead else HostFeedback(200, None, 1)
+        return AttemptResult(None, TIMED_OUT, 3) if is_dead else AttemptResult(200, None, 1)
 
     simulation = Simulation(Limits(concurrency=4), server)
     simulation.add(url_of(host) for host in range(100)).run()
@@ -203,7 +203,7 @@ def test_first_attempts_go_before_retries_of_the_silent():
 
 
 def test_a_name_that_says_try_again_gets_all_its_retries():
-    again = HostFeedback(None, Fault("dns", "Try again.", True), 0.01)
+    again = AttemptResult(None, Fault("dns", "Try again.", True), 0.01)
     assert results(one_host(lambda _, now: again if now - START < 6 else FINE)) == {"ok": 200}
     simulation = one_host(lambda *_: again)
     assert results(simulation) == {"dns": 200} and simulation.seconds < 30

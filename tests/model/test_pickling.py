@@ -1,9 +1,8 @@
 import pickle
 
 from crawlerproj.frontier.breaker import Breaker
-from crawlerproj.frontier.bucket import TokenBucket
-from crawlerproj.frontier.host import HostState
-from crawlerproj.frontier.origin import Origin
+from crawlerproj.frontier.host import HostState, Origin
+from crawlerproj.frontier.limits import TokenBucket
 from crawlerproj.frontier.robots import rules_from
 from crawlerproj.frontier.throttle import Throttle
 

@@ -39,12 +39,12 @@ async def test_retry_after_holds_subrequests_back_and_the_row_names_what_was_ref
         "/": app(script),
         "/soon": page(status=429, headers={"Retry-After": 1}),
         "/next": page(status=500),
-        "/tomorrow": page(status=503, headers={"Retry-After": 86400}),
+        "/tomorrow": page(status=429, headers={"Retry-After": 86400}),
     }
     web = serve(site(pages))
     [row] = (await render([web.url()], exclude="logout")).rows
     assert web.paths == ["/", "/soon", "/next", "/tomorrow"]
     assert web.log[2].began - web.log[1].began >= 1
     assert (row["outcome"], row["title"]) == ("ok", "Ready")
-    causes = "excluded (1), status 429 (1), status 500 (1), status 503 (1), throttled (1)"
+    causes = "excluded (1), status 429 (2), status 500 (1), throttled (1)"
     assert row["detail"].endswith(f": {causes}.")

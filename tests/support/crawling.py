@@ -15,7 +15,12 @@ from crawlerproj.model.exits import RunError
 
 ROOT = Path(__file__).parents[2]
 SCRAPY = str(Path(sys.executable).with_name("scrapy"))
-QUICK = {"RETRY_BACKOFF_BASE": 0.02, "AUTOTHROTTLE_ENABLED": 0, "ROBOTSTXT_OBEY": 0}
+QUICK = {
+    "RETRY_BACKOFF_BASE": 0.02,
+    "AUTOTHROTTLE_ENABLED": 0,
+    "ROBOTSTXT_OBEY": 0,
+    "CONFIRM_AFTER": 0,
+}
 
 _numbers = count()
 

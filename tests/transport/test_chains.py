@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.serialization import (
     pkcs7,
 )
 
+from crawlerproj.engine import chain_repair
 from crawlerproj.model import networks
-from crawlerproj.transport import repair
 from tests.support.web import Web, after, most_at_once, page, redirect, span
 from tests.transport.servers import HERE, before_rfc_5746
 
@@ -151,7 +151,7 @@ async def test_the_network_rules_and_exclude_hold(root, files, site, crawl, monk
     urls = [site(middle, "/middle").url()]
     runs = [await crawl(urls, BLOCKED_NETWORKS=f"{Web.address(1)}/32")]
     runs.append(await crawl(urls, exclude="middle"))
-    for module in (networks, repair):
+    for module in (networks, chain_repair):
         monkeypatch.setattr(module, "is_public", lambda address: str(address) == HERE)
     runs.append(await crawl(urls))
     assert [run.column("error") for run in runs] == [["tls"]] * 3 and not files.log

@@ -22,7 +22,9 @@ def self_signed():
     return trustme.LeafCert(own.private_key_pem.bytes(), own.cert_pem.bytes(), [])
 
 
-async def test_each_bad_certificate_is_named_and_never_falls_back(serve_tls, crawl, authority):
+async def test_each_bad_certificate_is_named_and_its_port_is_not_tried_in_clear(
+    serve_tls, crawl, authority
+):
     past = {
         "not_before": datetime(2020, 1, 1, tzinfo=UTC),
         "not_after": datetime(2021, 1, 1, tzinfo=UTC),

@@ -67,20 +67,6 @@ async def test_one_who_stops_waiting_does_not_cost_the_others_their_answer(names
     resolver.close()
 
 
-async def test_only_a_new_name_shows_that_the_resolver_works(names):
-    names.update(dict.fromkeys(["first.test", "yesterday.test", "new.test"], "192.0.2.1"))
-    resolver = Resolver(4)
-    resolver.controls.add_from_last_run("yesterday.test", is_local=False)
-    await resolver.ask("first.test")
-    worked_at = resolver.controls.worked_at
-    await resolver.ask("first.test")
-    await resolver.ask("yesterday.test")
-    assert resolver.controls.worked_at == worked_at
-    await resolver.ask("new.test")
-    resolver.close()
-    assert resolver.controls.worked_at > worked_at
-
-
 @pytest.fixture
 def dns_server(monkeypatch):
     """Answers each name with the code that its first label spells. Gives the names asked."""

@@ -12,6 +12,7 @@ from crawlerproj.verdicts.changes import remember
 from crawlerproj.verdicts.expectations import Expected
 from crawlerproj.verdicts.line import LineJudge
 from crawlerproj.verdicts.tally import Tally, reaches
+from crawlerproj.verdicts.verdict import UNPROVEN
 
 URL = "https://a.test/"
 NIGHTS = {
@@ -92,22 +93,15 @@ def test_a_history_of_format_1_counts_as_one_run():
     assert LineJudge(URL, None).standing(row_of("5"), before, 2) == (True, True)
 
 
-@pytest.mark.parametrize(
-    ("rows", "is_suspect"),
-    [
-        ([("dns", None, ""), ("invalid_url", None, ""), ("host_down", None, "")], True),
-        ([("timeout", None, "Timed out after 1 s while connecting.")], True),
-        ([("timeout", None, "Timed out after 1 s while waiting for an answer.")], False),
-        ([("dns", None, ""), ("tls", None, "")], False),
-        ([("connect", 301, "")], False),
-        ([("invalid_url", None, "")], False),
-    ],
-)
-def test_when_the_network_is_suspect(rows, is_suspect):
+@pytest.mark.parametrize("fail_on", ["new", "dead", "90%"])
+@pytest.mark.parametrize(("unproven", "fails"), [(1, False), (3, True)])
+def test_a_run_that_our_side_left_mostly_unchecked_is_no_success(fail_on, unproven, fails):
     tally = Tally()
-    for error, status, detail in rows:
-        tally.count({"outcome": "failed", "error": error, "status": status, "detail": detail})
-    assert tally.never_connected is is_suspect
+    for _ in range(unproven):
+        tally.count({"outcome": "failed", "error": "dns", UNPROVEN: "resolver"})
+    for _ in range(2):
+        tally.count({"outcome": "ok", "error": None})
+    assert (reaches(fail_on, tally), tally.verdicts["dead"]) == (fails, 0)
 
 
 def test_a_line_that_is_no_url_does_not_make_a_skipped_run_green():

@@ -11,16 +11,16 @@ from cachetools import TTLCache
 from scrapy import Request
 from scrapy.http import Response
 
+from crawlerproj.engine.frontier_service import Permit
 from crawlerproj.model.fetch import META_KEY, Fetch, Target
 from crawlerproj.model.networks import is_public, parse_ip
 from crawlerproj.model.outcomes import EXCLUDED, Fault
 from crawlerproj.model.statuses import REDIRECTS
 from crawlerproj.model.urls import address_of, resolve
 from crawlerproj.transport import chains
+from crawlerproj.transport.client import Client
 from crawlerproj.transport.errors import FetchError, OutOfDescriptors
-from crawlerproj.transport.exchange import ISSUER_KEY, Exchange, Pacer
-from crawlerproj.transport.quirks import KnownQuirks
-from crawlerproj.transport.wire import Wire
+from crawlerproj.transport.exchange import Exchange
 
 _MOST_FILES = 5  # for one chain, as in Chromium
 _MOST_HOPS = 4
@@ -28,7 +28,7 @@ _MOST_BYTES = 64 * 1024
 _MOST_LINKS = 12  # the machines behind one name may each have another chain
 _LONGEST_WAIT = 10
 _LIFETIME = 3600
-_HOLD_PLACE = 0.5
+_HOLD_PERMIT = 0.5
 
 
 class _Finding(NamedTuple):
@@ -47,39 +47,37 @@ class ChainRepair:
 
     def __init__(
         self,
-        wire: Wire,
-        quirks: KnownQuirks,
-        pacer: Pacer,
-        download: Callable[[Request], Awaitable[Response]],
+        client: Client,
+        send: Callable[[Request], Awaitable[Response]],
         excludes: Callable[[str], bool],
     ) -> None:
-        self._wire, self._quirks, self._pacer = wire, quirks, pacer
-        self._download, self._excludes = download, excludes
-        self._roots = chains.Roots(wire.tls.authorities.path)
+        self._connector, self._quirks = client.wire.connector, client.quirks
+        self._send, self._excludes = send, excludes
+        self._roots = chains.Roots(client.wire.tls.authorities.path)
         self._files: TTLCache[Hashable, _Finding] = TTLCache(256, _LIFETIME)
         self._failures: TTLCache[str, _Finding] = TTLCache(4096, _LIFETIME)
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
-    async def repair(self, exchange: Exchange, refusal: Fault) -> Fault | None:
-        """None if the origin's quirks now have a chain that the exchange has not tried."""
+    async def repair(self, exchange: Exchange, refusal: Fault, permit: Permit) -> Fault | None:
+        """Returns None if the origin's quirks now have a chain that the exchange has not tried."""
         origin, asked_at = exchange.fetch.origin, time.monotonic()
-        async with self._alone(origin, exchange.fetch):
+        async with self._alone(origin, permit):
             if self._quirks.of(origin).chain != exchange.quirks.chain:
                 return None
             failure = self._failures.get(origin)
             if failure and failure.stands_for(asked_at):
                 return failure.fault
-            if fault := await self._complete(exchange, refusal):
+            if fault := await self._complete(exchange, refusal, permit):
                 self._failures[origin] = _Finding([], fault, time.monotonic())
             return fault
 
     @asynccontextmanager
-    async def _alone(self, key: Hashable, fetch: Fetch) -> AsyncIterator[None]:
-        """A waiting fetch soon gives up its place, which the request for a file may need.
+    async def _alone(self, key: Hashable, permit: Permit) -> AsyncIterator[None]:
+        """Waits for a lock. The permit is soon given up, as the request for a file may need it.
 
-        If it did so at once, all the origin's URLs would come and wait here.
+        If that were done at once, all the origin's URLs would come and wait here.
         """
-        timer = asyncio.get_running_loop().call_later(_HOLD_PLACE, self._pacer.release, fetch, None)
+        timer = asyncio.get_running_loop().call_later(_HOLD_PERMIT, permit.give_up)
         try:
             async with self._locks.setdefault(key, asyncio.Lock()):
                 timer.cancel()
@@ -87,10 +85,9 @@ class ChainRepair:
         finally:
             timer.cancel()
 
-    async def _complete(self, exchange: Exchange, refusal: Fault) -> Fault | None:
-        if exchange.is_paced:
-            await self._pacer.turn_again(exchange.fetch)
-        shown, peer = await self._wire.connector.certificates_of(exchange)
+    async def _complete(self, exchange: Exchange, refusal: Fault, permit: Permit) -> Fault | None:
+        await permit.renew()
+        shown, peer = await self._connector.certificates_of(exchange)
         if not shown:
             return refusal._replace(retryable=True)
         known = [one for pem in shown for one in chains.read_certificates(pem)]
@@ -110,7 +107,7 @@ class ChainRepair:
             if url is None or len(asked) == _MOST_FILES:
                 return fault or refusal
             asked.add(url)
-            finding = await self._file(url, from_public, exchange)
+            finding = await self._file(url, from_public, exchange, permit)
             known += finding.certificates
             fault = fault or finding.fault
         if set(chain) <= set(exchange.quirks.chain):  # libcurl has refused this very chain
@@ -119,12 +116,14 @@ class ChainRepair:
         self._quirks.set_chain(exchange.fetch.origin, links[:_MOST_LINKS])
         return None
 
-    async def _file(self, url: str, from_public: bool, exchange: Exchange) -> _Finding:
+    async def _file(
+        self, url: str, from_public: bool, exchange: Exchange, permit: Permit
+    ) -> _Finding:
         key, asked_at = (url, from_public), time.monotonic()
-        async with self._alone(key, exchange.fetch):
+        async with self._alone(key, permit):
             finding = self._files.get(key)
             if not (finding and finding.stands_for(asked_at)):
-                self._pacer.release(exchange.fetch, None)
+                permit.give_up()
                 found = await self._fetch(url, from_public, exchange)
                 if isinstance(found, Fault):
                     finding = _Finding([], _missing(found), time.monotonic())
@@ -141,7 +140,13 @@ class ChainRepair:
             for _ in range(_MOST_HOPS):
                 if self._excludes(address.url):
                     return EXCLUDED
-                target = Target(address, from_public=from_public, is_direct=True, is_anonymous=True)
+                target = Target(
+                    address,
+                    from_public=from_public,
+                    purpose="issuer",
+                    is_direct=True,
+                    is_anonymous=True,
+                )
                 response = await self._request(Fetch.of(target), exchange)
                 location = response.headers.get(b"Location")
                 if response.status not in REDIRECTS or not location:
@@ -164,7 +169,6 @@ class ChainRepair:
     async def _request(self, fetch: Fetch, exchange: Exchange) -> Response:
         meta = {
             META_KEY: fetch,
-            ISSUER_KEY: True,
             "verbatim_url": True,
             "download_maxsize": _MOST_BYTES,
             "download_timeout": min(exchange.timeout, _LONGEST_WAIT),
@@ -173,11 +177,7 @@ class ChainRepair:
         meta |= {key: own.meta[key] for key in ("proxy", "bindaddress") if key in own.meta}
         if login := own.headers.get(b"Proxy-Authorization"):
             headers[b"Proxy-Authorization"] = login
-        try:
-            await self._pacer.turn(fetch)
-            return await self._download(Request(fetch.url, headers=headers, meta=meta))
-        finally:
-            self._pacer.release(fetch, None)
+        return await self._send(Request(fetch.url, headers=headers, meta=meta))
 
 
 def _missing(cause: Fault) -> Fault:

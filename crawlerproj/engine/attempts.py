@@ -1,0 +1,215 @@
+"""One attempt, from its permit to its result. Every request to the network goes through here."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from functools import cached_property, lru_cache
+from math import inf
+from secrets import token_hex
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+from scrapy.core.downloader.handlers import DownloadHandlers
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from scrapy.utils.httpobj import urlparse_cached
+
+from crawlerproj.engine.frontier_service import FetchOwner, FrontierService, Permit
+from crawlerproj.frontier.attempts import AttemptResult, Sightings
+from crawlerproj.frontier.quota import QUOTA_MARKS, parse_quota, parse_retry_after
+from crawlerproj.model.exits import CrawlError
+from crawlerproj.model.fetch import META_KEY, Fetch, Remedy
+from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.sightings import Cause
+from crawlerproj.model.statuses import REFUSALS
+from crawlerproj.pages.checking import looks_for_walls, wall_in
+from crawlerproj.pages.text import header
+from crawlerproj.transport.client import Client
+from crawlerproj.transport.errors import FetchError, NotSent, error_for, fault_of
+from crawlerproj.transport.exchange import (
+    BodyOptions,
+    ConnectionOptions,
+    Exchange,
+    Sent,
+    SlowConnection,
+)
+
+if TYPE_CHECKING:
+    from crawlerproj.engine.chain_repair import ChainRepair
+
+logger = logging.getLogger(__name__)
+
+SendOwn = Callable[[Request], Awaitable[Response]]
+
+_QUICK_LOOKUP = 0.25  # a slower one lends out its slot
+_HELD_RESENDS = 3  # after that many dead connections, libcurl may send again by itself
+_STOOD_STILL = 1.0  # a timeout that is noticed this late shows that the process was suspended
+_QUOTA_MARKS = frozenset(name.encode() for name in QUOTA_MARKS)
+_NO_BODY_OPTIONS = BodyOptions()
+_spelt = lru_cache(maxsize=1024)(str)
+
+
+class Attempts:
+    """Sends a request once, under the limits, and tells the frontier and the spider how it went.
+
+    `send_own` is for the requests that an attempt needs in turn, for a missing certificate.
+    """
+
+    def __init__(
+        self, crawler: Crawler, client: Client, handlers: DownloadHandlers, send_own: SendOwn
+    ) -> None:
+        self._crawler, self._client, self._handlers = crawler, client, handlers
+        self._frontier, self._send_own = FrontierService.of(crawler), send_own
+        self._reader, spider = ResultReader(crawler), crawler.spider
+        report = spider.note_sighting if isinstance(spider, FetchOwner) else lambda _: None
+        self._sightings = Sightings(self._frontier.frontier.limits, token_hex(4), report)
+        custom = crawler.settings.getdict("DOWNLOAD_HANDLERS")
+        self._own_schemes = tuple(f"{name}:" for name in ("http", "https") if name not in custom)
+        self._connect_timeout = crawler.settings["CONNECT_TIMEOUT"]
+
+    async def send(
+        self, request: Request, body: BodyOptions = _NO_BODY_OPTIONS, is_side_request: bool = False
+    ) -> tuple[Response, AttemptResult]:
+        """Returns the response and what it showed, or raises the attempt's error.
+
+        A side request, such as a page's beacon or long poll, says nothing of its host's pages.
+        """
+        fetch: Fetch = request.meta[META_KEY]
+        async with self._frontier.permit(fetch) as permit:
+            self._sightings.note_start(fetch, permit.granted_at, permit.crowd)
+            try:
+                if request.url.startswith(self._own_schemes):
+                    sent = await self._exchange(request, body, permit)
+                else:
+                    sent = await self._use_other_handler(request, fetch)
+            except CrawlError:
+                raise
+            except Exception as error:
+                sent = Sent(None, error, seconds=permit.seconds_held)
+            result = self._result_of(fetch, sent)
+            if _shows_the_host(sent, result):
+                self._sightings.note_end(fetch, result)
+                permit.report(None if is_side_request and result.retry_after is None else result)
+        if sent.response is None:
+            assert sent.error
+            if isinstance(sent.error, FetchError):
+                sent.error.remedy = sent.remedy
+            raise sent.error
+        return sent.response, result
+
+    async def _exchange(self, request: Request, body: BodyOptions, permit: Permit) -> Sent:
+        """Looks the host up, sends the request, and makes any connection that must explain it."""
+        client = self._client
+        exchange = await permit.lend_slot_after(_QUICK_LOOKUP, client.prepare(request))
+        await permit.wait_until_ready(exchange.route.servers)
+        exchange.body, exchange.connection = body, self._connection_options(exchange, permit)
+        sent = await client.send(exchange)
+        fault = sent.error and fault_of(sent.error)
+        if sent.may_be_proxys:
+            await permit.renew()
+            if fault := await client.ask_proxy_for_tunnel(exchange):
+                return Sent(None, error_for(fault), seconds=sent.seconds)
+        elif fault and sent.may_lack_issuer and exchange.fetch.target.purpose != "issuer":
+            if fault := await self._chains.repair(exchange, fault, permit):
+                return sent._replace(error=error_for(fault))
+            return sent._replace(remedy=exchange.fetch.remedy or Remedy())
+        elif fault and _has_stood_still(exchange, sent, fault):
+            return sent._replace(error=error_for(fault._replace(cause=Cause.THIS_PROCESS)))
+        return sent
+
+    async def _use_other_handler(self, request: Request, fetch: Fetch) -> Sent:
+        """A project's own handler makes its connections, so the addresses are judged beforehand."""
+        router, started = self._client.router, time.monotonic()
+        if request.url.startswith(("http:", "https:")) and router.rules.apply(fetch.from_public):
+            await router.judge_if_known(urlparse_cached(request).hostname or "", fetch)
+        if fetch.target.purpose == "robots":  # ours cuts a long file off, where others would fail
+            request.meta.pop("download_maxsize", None)
+        response = await self._handlers.download_request_async(request)
+        return Sent(response, seconds=time.monotonic() - started)
+
+    def _connection_options(self, exchange: Exchange, permit: Permit) -> ConnectionOptions:
+        fetch, meta, outlook = exchange.fetch, exchange.request.meta, permit.outlook
+        retries = meta.get("max_retry_times", self._frontier.frontier.limits.retries)
+        is_last = fetch.retries >= retries or meta.get("dont_retry") or fetch.target.has_one_attempt
+        if_slow = None
+        if not (outlook.is_proven or (fetch.remedy and fetch.remedy.keeps_slot)):
+            if_slow = SlowConnection(permit.lend_slot, permit.take_slot, outlook.is_doubtful)
+        is_spaced = permit.may_lag < inf and fetch.resends < _HELD_RESENDS
+        return ConnectionOptions(
+            timeout=inf if is_last or outlook.needs_whole_timeout else self._connect_timeout,
+            is_fresh=fetch.target.is_look,
+            closes=outlook.may_close or fetch.target.is_look,
+            keeps_session=not outlook.is_brief,
+            holds_resend=is_spaced or not exchange.may_repeat,
+            if_slow=if_slow,
+        )
+
+    def _result_of(self, fetch: Fetch, sent: Sent) -> AttemptResult:
+        """Returns what the attempt showed, and notes on the fetch what its row will need."""
+        fetch.elapsed += sent.seconds
+        latency, error = sent.seconds - sent.download_seconds, sent.error
+        if sent.response is not None:
+            result = self._reader.read(fetch, sent.response, latency)
+            fetch.note_sent(result.status)
+            fetch.refusals += result.is_refusal
+            fetch.remedy, fetch.cert_expires = None, sent.cert_expires
+            if sent.remark:
+                fetch.note_remark(sent.remark)
+            return result
+        status = error.status if isinstance(error, FetchError) else None
+        fault = fault_of(error) if error else None
+        if not isinstance(error, NotSent):
+            fetch.note_sent(status)
+        addresses = self._client.router.resolver.known(fetch.host)
+        address = addresses[0] if addresses else None
+        return AttemptResult(status, fault, latency, address=address, remedy=sent.remedy)
+
+    @cached_property
+    def _chains(self) -> "ChainRepair":
+        from crawlerproj.engine.chain_repair import ChainRepair
+
+        excludes = getattr(self._crawler.spider, "excludes_url", lambda url: False)
+        return ChainRepair(self._client, self._send_own, excludes)
+
+
+def _has_stood_still(exchange: Exchange, sent: Sent, fault: Fault) -> bool:
+    is_late = sent.seconds > exchange.timeout + _STOOD_STILL
+    return fault.error == "timeout" and is_late and not exchange.body.sink
+
+
+def _shows_the_host(sent: Sent, result: AttemptResult) -> bool:
+    """Returns False if nothing was sent, or the request is about to be sent in another way."""
+    if sent.response is not None:
+        return True
+    if result.fault is None or result.fault.cause is Cause.THIS_PROCESS:
+        return False
+    return not isinstance(sent.error, NotSent) and (sent.remedy is None or sent.remedy.is_guess)
+
+
+class ResultReader:
+    """Reads what a response says about its host, for the frontier and the retry middleware."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._pausing = REFUSALS | {403} | set(crawler.settings["RETRY_HTTP_CODES"])
+        self._looks_for_walls = looks_for_walls(crawler.spider)
+
+    def read(self, fetch: Fetch, response: Response, latency: float = 0) -> AttemptResult:
+        status, headers, quota, retry_after = response.status, response.headers, None, None
+        address = _spelt(response.ip_address) if response.ip_address else None
+        if not _QUOTA_MARKS.isdisjoint(headers):
+            named = {name.decode("latin-1"): header(response, name) or "" for name in headers}
+            quota = parse_quota(named, time.time())
+        if status == 304:
+            is_stale = _names_another_etag(fetch, response)
+            return AttemptResult(status, None, latency, None, quota, address, is_stale=is_stale)
+        if status in self._pausing:
+            if self._looks_for_walls and wall_in(response, fetch.chain):
+                return AttemptResult(status, None, latency, is_wall=True)
+            if value := header(response, b"Retry-After"):
+                retry_after = parse_retry_after(value, header(response, b"Date"), time.time())
+        return AttemptResult(status, None, latency, retry_after, quota, address)
+
+
+def _names_another_etag(fetch: Fetch, response: Response) -> bool:
+    sent, given = fetch.validators and fetch.validators.etag, header(response, b"Etag")
+    return bool(sent and given and sent.removeprefix("W/") != given.removeprefix("W/"))
