@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -18,11 +19,19 @@ Row = dict[str, Any]
 ITEM_KEY = "crawlerproj_item"  # where a response keeps the item that was made from it
 
 
+class Use(IntEnum):
+    """How a page uses a URL. The ledger stores the number in `links.is_asset`."""
+
+    LINK = 0
+    EMBEDDED = 1  # It is checked with `assets`, and may be a web page, as a player may.
+    FILE = 2  # An image, script, style or font, for which a web page is `wrong_type`.
+
+
 class Link(NamedTuple):
     target: str  # an absolute URL without fragment, or the text of a malformed one
     is_valid: bool
     fragment: str
-    is_asset: bool
+    use: Use
     text: str
     times: int
 
@@ -50,6 +59,7 @@ class FetchResult:
     links: list[Link] | None = None  # None: the page was not searched for any
     anchors: list[str] | None = None
     is_stylesheet: bool = False
+    referrer_policy: str | None = None  # for the requests of its assets
     is_nofollow: bool = False  # its links were left out for that
     has_password_field: bool = False
     visible_text: str | None = None  # only when a line may expect some

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import chain
 from math import inf
 
@@ -60,7 +60,8 @@ class BatchService(FrontierService):
         super().__init__(crawler)
         self.frontier = WorkerFrontier(self.frontier.limits, self.backlog)
         self.clock_offset = 0.0
-        self.returns_busy_hosts = True
+        # Tells whether a fetch goes on asking its host after its page has come, as in rendering.
+        self.asks_again: Callable[[Fetch], bool] = lambda _: False
         self.batches: list[LiveBatch] = []
         self._holders: dict[str, LiveBatch] = {}
 
@@ -114,8 +115,11 @@ class BatchService(FrontierService):
         """All that has ended since its last report. It gives back what it no longer needs."""
         now, unfinished, report = self.now(), self.unfinished_of(live), live.report
         by_host = Counter(live.unreported[key_of(fetch)] for fetch in unfinished)
+        needed = {live.unreported[key_of(fetch)] for fetch in filter(self.asks_again, unfinished)}
         for name in list(live.hosts):
             host = self.frontier.host(name, now)
+            if name in needed:
+                continue
             if not by_host[name] or self._may_go_on_elsewhere(live, host, by_host[name]):
                 report.hosts.append(self._return(live, host, by_host[name]))
         others = [other for other in self.batches if other is not live]
@@ -209,7 +213,7 @@ class BatchService(FrontierService):
 
     def _may_go_on_elsewhere(self, live: LiveBatch, host: Host, unfinished: int) -> bool:
         """Returns True if the host can be reassigned while some of its requests are still open."""
-        if not self.returns_busy_hosts or host.name in live.left_open or not live.closed_at:
+        if host.name in live.left_open or not live.closed_at:
             return False
         patience = max(_SLOW_SECONDS, _SLOW_LATENCIES * (host.state.throttle.latency or 0))
         if self.now() < live.closed_at + patience:

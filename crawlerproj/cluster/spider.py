@@ -23,6 +23,7 @@ from crawlerproj.model.sightings import Sighting
 from crawlerproj.outputs.console import Console
 from crawlerproj.outputs.logs import log_level
 from crawlerproj.run.bottlenecks import BottleneckWatch
+from crawlerproj.run.probing import needs_probes
 from crawlerproj.scheduler import Scheduler
 from crawlerproj.spiders.urls import UrlsSpider
 
@@ -65,9 +66,8 @@ class WorkerSpider(UrlsSpider):
             self.shutdown.fail(error)
         self._service = BatchService.of(self.crawler)
         self._service.clock_offset = self.clock_offset
-        # With these, a page that has come goes on asking its host, and so must keep it.
-        asks_again = self.arguments.render != "never" or "soft_404" in self.arguments.checks
-        self._service.returns_busy_hosts = not asks_again
+        renders, checks = self.arguments.render != "never", self.arguments.checks
+        self._service.asks_again = lambda fetch: renders or needs_probes(fetch, checks)
         self._watch = BottleneckWatch(self.console)
         self._late_reporters: set[asyncio.Task[None]] = set()
         self._is_closed = False

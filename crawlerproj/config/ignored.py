@@ -61,7 +61,7 @@ LIST_SETTINGS = {
         "HTTPERROR_ALLOW_ALL",
     ),
     **_because(
-        "no Referer is sent unless DEFAULT_REQUEST_HEADERS has one",
+        "only assets get a Referer, by their page's own policy",
         "REFERER_ENABLED",
         "REFERRER_POLICY",
         "REFERRER_POLICIES",

@@ -1,14 +1,16 @@
-"""The broken links of a run."""
+"""Reads the links of a run: which are broken, and which page uses an asset."""
 
 import heapq
 from collections.abc import Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
-from crawlerproj.items import BrokenLink
+from crawlerproj.items import BrokenLink, Use
 from crawlerproj.ledger.anchors import AnchorLookup
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.store import Ledger
+from crawlerproj.model.fetch import AssetUse
+from crawlerproj.verdicts.checks.addresses import file_ending
 
 # A fetch's key, or for one typed without a scheme, the URL that was asked for in the end.
 ASKED_URL = """iif({0}.key LIKE 'http% guessed%', CAST(coalesce(
@@ -43,12 +45,28 @@ WHERE instr(url, '#') AND depth = 0 AND results.session >= ? AND state = 1
 GROUP BY lines.fetch, url
 ORDER BY lines.fetch, url
 """
+_USED_BY = """
+SELECT json_extract(notes, '$.searched') AS page, json_extract(notes, '$.referrer_policy'),
+       is_asset, key, EXISTS (SELECT 1 FROM links WHERE target = ?1 AND NOT is_asset)
+FROM fetches CROSS JOIN links ON target = id CROSS JOIN results ON fetch = source
+WHERE id = ?1 AND depth > 0 AND is_asset AND results.session >= ?2 AND page IS NOT NULL LIMIT 1
+"""
 
 
 class LinkFault(NamedTuple):
     page: int  # the fetch id of the link's target
     anchor: str  # the link's fragment, or empty if the target itself has failed
     link: BrokenLink
+
+
+def asset_use(ledger: Ledger, fetch: int) -> AssetUse | None:
+    """Returns how this run's pages use a discovered URL, or None if they only link to it."""
+    found = ledger.db.execute(_USED_BY, (fetch, ledger.state.run_start)).fetchone()
+    if not found:
+        return None
+    page, policy, use, key, is_also_linked = found
+    must_be_file = use == Use.FILE and (not is_also_linked or bool(file_ending(url_in(key))))
+    return AssetUse(page, policy or "", must_be_file)
 
 
 def broken_links(ledger: Ledger) -> Iterator[BrokenLink]:

@@ -65,6 +65,13 @@ def assets_of(tag: str, attributes: Mapping[str, str]) -> list[str]:
     return found
 
 
+def may_embed_a_page(tag: str, attributes: Mapping[str, str]) -> bool:
+    """Returns True if what `assets_of` finds in this element may rightly be a web page."""
+    if tag == "link":
+        return attributes.get("as", "").lower() in ("document", "fetch", "embed", "object")
+    return tag in ("embed", "object", "iframe")
+
+
 def companion_of(tag: str, attributes: Mapping[str, str]) -> str | None:
     """Returns the translation, feed or player that an element names. It may well be a web page."""
     if tag == "meta":

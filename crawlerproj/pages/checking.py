@@ -8,17 +8,20 @@ from scrapy import Spider
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
+from crawlerproj.config.arguments import Arguments
 from crawlerproj.items import Row, UrlItem
 from crawlerproj.model.fetch import Fetch, Hop
 from crawlerproj.pages.text import ascii_compatible, encoding_of, is_html, text_of
 from crawlerproj.pages.title import title_of
 from crawlerproj.pages.visible_text import page_text
+from crawlerproj.verdicts.checks.addresses import file_ending
 from crawlerproj.verdicts.checks.answer import MOST_READ, Answer
 from crawlerproj.verdicts.checks.table import POLICY_CHECKS, SENT_HOME, first_failure
 from crawlerproj.verdicts.checks.walls import bot_wall
 
 SAMPLES_KEY = "crawlerproj_samples"  # where a response keeps what probes have found
 
+_SNIFFED = 4096  # bytes
 _DAY = 24 * 3600
 
 
@@ -56,7 +59,8 @@ def wall_in(response: Response, chain: tuple[Hop, ...] = ()) -> str | None:
 class Checker:
     """Fails the item of a response that does not pass the run's checks."""
 
-    def __init__(self, names: frozenset[str], settings: BaseSettings) -> None:
+    def __init__(self, arguments: Arguments, settings: BaseSettings) -> None:
+        names, self._saves = arguments.checks, bool(arguments.save)
         self._of_life, self._policies = names - POLICY_CHECKS, names & POLICY_CHECKS
         if SENT_HOME in names:  # It fails only a response that has been given samples.
             self._of_life |= {"soft_404"}
@@ -68,6 +72,9 @@ class Checker:
             return
         answer, fault = answer_of(response, item["title"], fetch.chain), None
         answer.samples = response.meta.get(SAMPLES_KEY, ())
+        is_asset_file = fetch.used_by and fetch.used_by.must_be_file
+        if is_asset_file or (self._saves and file_ending(fetch.first_url)):
+            answer.file_start = ascii_compatible(response)[:_SNIFFED]
         is_ok = item["outcome"] == "ok"
         # A status that the user accepts is ok as it is. A 304 vouches for a page that passed.
         if answer.is_success or not is_ok:

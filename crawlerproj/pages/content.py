@@ -52,6 +52,7 @@ class Content:
     h1: str | None = None
     is_shell: bool = False
     has_password_field: bool = False
+    referrer_policy: str | None = None  # of its meta tag
     links: list[Link] = field(default_factory=list)
     anchors: list[str] | None = None  # None: the markup cannot tell which there are
     visible_text: str | None = None
@@ -119,6 +120,7 @@ def _parse(document: Document, wanted: Parts, budget: AbstractContextManager[Non
 
 def _take_outline(content: Content, outline: Outline, response: Response, wanted: Parts) -> None:
     content.robots, content.canonical = frozenset(outline.robots), outline.canonical
+    content.referrer_policy = outline.referrer_policy
     content.base = base_of(outline, response.url)
     content.description = one_line(outline.description or "", _MOST_CHARACTERS) or None
     content.h1 = one_line("".join(outline.heading), _MOST_CHARACTERS) or None

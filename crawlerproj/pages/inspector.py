@@ -15,7 +15,7 @@ from crawlerproj.pages.content import Content
 from crawlerproj.pages.directives import header_directives
 from crawlerproj.pages.fields import fields_of
 from crawlerproj.pages.reader import PageReader
-from crawlerproj.pages.text import content_type, is_stylesheet
+from crawlerproj.pages.text import content_type, header, is_stylesheet
 from crawlerproj.pages.validators import ValidatorPolicy
 from crawlerproj.verdicts.checks.table import NOT_THE_PAGE
 
@@ -38,7 +38,7 @@ class Inspector:
         self._obeys_robots = settings["ROBOTSTXT_OBEY"]
         is_conditional = bool(settings["JOBDIR"]) and settings["CONDITIONAL_REQUESTS"]
         self._validators = ValidatorPolicy(arguments, is_conditional)
-        self._checker = Checker(arguments.checks, settings)
+        self._checker = Checker(arguments, settings)
 
     def inspect(self, fetch: Fetch, response: Response) -> UrlItem:
         arguments, status = self._arguments, response.status
@@ -82,6 +82,9 @@ class Inspector:
     ) -> None:
         result.is_public = came_from_public(response, fetch)
         result.is_stylesheet = is_stylesheet(response)
+        if self._arguments.assets:
+            policy = content.referrer_policy or header(response, b"Referrer-Policy")
+            result.referrer_policy = policy and policy[-200:]
         result.has_password_field = content.has_password_field
         if self._obeys_robots and content.links and not result.is_stylesheet:
             asked = content.robots | header_directives(response)

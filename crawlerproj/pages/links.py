@@ -6,13 +6,14 @@ from urllib.parse import quote, unquote
 
 from ada_url import join_url
 
-from crawlerproj.items import Link
+from crawlerproj.items import Link, Use
 from crawlerproj.model.anchors import anchor_name
 from crawlerproj.model.masking import mask_in_prose, mask_password
 from crawlerproj.model.urls import MAX_LINE, has_mistyped_scheme, split
 from crawlerproj.pages.outline import Outline
 from crawlerproj.pages.session_ids import visitor_ids, without_session_id
 from crawlerproj.pages.text import one_line
+from crawlerproj.verdicts.checks.addresses import file_ending
 
 _LABEL = 200
 _MOST_CHARACTERS = 32 << 20  # of all a page's links, each of which may repeat a long base
@@ -44,22 +45,23 @@ def links_of(
         if place not in targets:
             room -= len(base) + len(place)
             target = targets[place] = _target(base, place, bool(fragment), encoding)
-            if target and target[1] and place and not reference.is_asset:
+            if target and target[1] and place and reference.use is Use.LINK:
                 pages.add(target[0])
     ids = visitor_ids(pages, base, set_cookies)
     for place, target in targets.items():
         if target and target[1]:
             targets[place] = without_session_id(target[0], base, ids), True
     links: dict[tuple[str, str], Link] = {}
-    for href, is_asset, label in outline.references[:read]:
+    for href, use, label in outline.references[:read]:
         place, _, fragment = href.partition("#")
         if not (target := targets[place]):
             continue
-        key = target[0], anchor_name(fragment) if fragments and fragment and not is_asset else ""
+        key = target[0], anchor_name(fragment) if fragments and fragment and use is Use.LINK else ""
         known = links.get(key)
         text = (known and known.text) or _text(label)
-        is_asset = is_asset or (known is not None and known.is_asset)
-        links[key] = Link(*target, key[1], is_asset, text, known.times + 1 if known else 1)
+        if known and known.use is not use:  # It may be a page that an image names by mistake.
+            use = max(use, known.use) if file_ending(target[0]) else Use.EMBEDDED
+        links[key] = Link(*target, key[1], use, text, known.times + 1 if known else 1)
     return list(links.values()), read
 
 

@@ -5,7 +5,14 @@ from typing import Any, NamedTuple, cast
 
 from lxml import etree
 
-from crawlerproj.pages.assets import assets_of, companion_of, files_in_styles, is_code
+from crawlerproj.items import Use
+from crawlerproj.pages.assets import (
+    assets_of,
+    companion_of,
+    files_in_styles,
+    is_code,
+    may_embed_a_page,
+)
 from crawlerproj.pages.directives import directives
 from crawlerproj.pages.refresh import parse_refresh
 
@@ -18,7 +25,7 @@ _BREAKS = frozenset({"br", "div", "p"})  # between the words of a heading
 
 class Reference(NamedTuple):
     href: str
-    is_asset: bool
+    use: Use
     text: list[str]
 
 
@@ -29,6 +36,7 @@ class Outline:
         self.base: str | None = None
         self.canonical: str | None = None
         self.description: str | None = None
+        self.referrer_policy: str | None = None
         self.robots: set[str] = set()
         self.heading: list[str] = []  # the pieces of the first h1 that has text
         self.references: list[Reference] = []
@@ -55,7 +63,7 @@ class Outline:
 
     def read_styles(self, css: str) -> None:
         for href in files_in_styles(css):
-            self._refer(href, True)
+            self._refer(href, Use.FILE)
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         if attributes and "id" in attributes:  # also in a template, which a script may show
@@ -114,7 +122,7 @@ class Outline:
         if tag == "a" or tag == "area":
             if "name" in attributes:
                 self.anchors.add(attributes["name"])
-            label = self._refer(attributes.get("href"), False, attributes.get("alt"))
+            label = self._refer(attributes.get("href"), Use.LINK, attributes.get("alt"))
             self._label = label if tag == "a" else None
         elif tag == "img" and self._label is not None:
             self._label.append(attributes.get("alt", ""))
@@ -124,33 +132,38 @@ class Outline:
             if "canonical" in attributes.get("rel", "").lower().split():
                 self.canonical = attributes.get("href")
         elif tag == "iframe" or tag == "frame":
-            self._refer(attributes.get("src") or None, False)
+            self._refer(attributes.get("src") or None, Use.LINK)
         elif tag == "base" and self.base is None:
             self.base = attributes.get("href")
         elif tag == "input" and attributes.get("type", "").lower() == "password":
             self.has_password_field = True
         if self._wants_assets:
             for href in assets_of(tag, attributes):
-                self._refer(href, True, attributes.get("alt"))
+                use = Use.EMBEDDED if may_embed_a_page(tag, attributes) else Use.FILE
+                self._refer(href, use, attributes.get("alt"))
             if companion := companion_of(tag, attributes):
-                self._refer(companion, True, attributes.get("hreflang") or attributes.get("title"))
+                self._refer(
+                    companion, Use.EMBEDDED, attributes.get("hreflang") or attributes.get("title")
+                )
 
     def _note_meta(self, attributes: Mapping[str, str]) -> None:
         name, content = attributes.get("name", "").strip().lower(), attributes.get("content", "")
         if name in ("robots", "googlebot"):
             self.robots |= directives(content, name)
+        elif name == "referrer":
+            self.referrer_policy = content
         elif name == "description" and self.description is None:
             self.description = content
         elif attributes.get("http-equiv", "").lower() == "refresh":
             refresh = parse_refresh(content)
-            self._refer(refresh.url if refresh and refresh.url else None, False)
+            self._refer(refresh.url if refresh and refresh.url else None, Use.LINK)
 
-    def _refer(self, href: str | None, is_asset: bool, text: str | None = None) -> list[str] | None:
+    def _refer(self, href: str | None, use: Use, text: str | None = None) -> list[str] | None:
         if href is None:
             return None
         if len(self.references) >= MOST_REFERENCES:
             self.has_more_references = True
             return None
         label = [text] if text else []
-        self.references.append(Reference(href, is_asset, label))
+        self.references.append(Reference(href, use, label))
         return label

@@ -12,6 +12,7 @@ from crawlerproj.follow.graph import Graph, needs_steps
 from crawlerproj.items import FetchResult, Row, UrlItem
 from crawlerproj.ledger import definitions
 from crawlerproj.ledger.history import expectations_of
+from crawlerproj.ledger.links import asset_use
 from crawlerproj.ledger.results import Results, Stage, StoredResult, result_of
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger
@@ -61,6 +62,7 @@ class Recorder:
             if name not in arguments.fields or field_named(name).after_304 != "fresh"
         ]
         self.expectations = expectations_of(ledger.state)
+        self._checks_assets = arguments.assets
         self._checks_anchors = "missing_anchor" in arguments.checks
         self.outcomes: Counter[str] = Counter()  # of the URLs settled in this session
         self.tally = Tally() if settings["METRICS_FILE"] else None  # of the same, for live metrics
@@ -154,6 +156,10 @@ class Recorder:
             if self._db.execute(query, (fetch.target.id,)).fetchone():
                 fetch.wants_text = True
 
+    def add_asset_use(self, fetch: Fetch) -> None:
+        if self._checks_assets and fetch.target.id and not fetch.tried:
+            fetch.used_by = asset_use(self._ledger, fetch.target.id)
+
     def add_validators(self, fetch: Fetch) -> None:
         if self._is_conditional and fetch.target.id and not fetch.tried:
             fetch.validators = self._validators_for(fetch)
@@ -219,6 +225,8 @@ class Recorder:
             notes["page"] = result.page
         elif result.validators and _is_page(item):
             notes.setdefault("page", None)
+        if result.referrer_policy:
+            notes["referrer_policy"] = result.referrer_policy
         if result.is_public:
             notes["is_public"] = True
         if result.is_stylesheet:

@@ -206,6 +206,7 @@ class UrlsSpider(Spider):
     def before_request(self, fetch: Fetch) -> None:
         self.run.recorder.ask_for_text(fetch)
         self.run.recorder.add_validators(fetch)
+        self.run.recorder.add_asset_use(fetch)
 
     def complete(self, item: UrlItem) -> None:
         if item.result.not_modified:

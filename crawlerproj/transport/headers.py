@@ -2,13 +2,14 @@
 
 import re
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from scrapy import Request
 from scrapy.settings import BaseSettings
+from scrapy.spidermiddlewares import referer
 
-from crawlerproj.model.fetch import Fetch
+from crawlerproj.model.fetch import AssetUse, Fetch
 from crawlerproj.transport.cookies import cookie_header
 from crawlerproj.transport.decoding import ACCEPT_ENCODING
 
@@ -16,6 +17,17 @@ _CREDENTIALS = (b"Authorization", b"Cookie")
 # Any other header that the user gives to one host may be a key.
 _NEVER_SECRET = (b"Accept", b"Accept-Encoding", b"Accept-Language", b"User-Agent")
 _KEY_HEADER = re.compile(rb"auth|key|token|session", re.IGNORECASE)
+_REFERRER_POLICIES: dict[str, Callable[[], referer.ReferrerPolicy]] = {
+    "no-referrer": referer.NoReferrerPolicy,
+    "never": referer.NoReferrerPolicy,
+    "no-referrer-when-downgrade": referer.NoReferrerWhenDowngradePolicy,
+    "same-origin": referer.SameOriginPolicy,
+    "origin": referer.OriginPolicy,
+    "strict-origin": referer.StrictOriginPolicy,
+    "origin-when-cross-origin": referer.OriginWhenCrossOriginPolicy,
+    "strict-origin-when-cross-origin": referer.StrictOriginWhenCrossOriginPolicy,
+    "unsafe-url": referer.UnsafeUrlPolicy,
+}
 _Fields = dict[bytes, list[bytes]]
 
 
@@ -73,6 +85,7 @@ class RequestHeaders:
             or fetch.auth
             or fetch.cookies
             or fetch.validators
+            or fetch.used_by
             or self.has_secrets_for(fetch.host)
         ):
             return self._plain
@@ -93,6 +106,8 @@ class RequestHeaders:
         if fetch.validators and fetch.validators.url == fetch.url:
             _, etag, date = fetch.validators
             fields |= _encode({"If-None-Match": etag, "If-Modified-Since": date}, "latin-1")
+        if fetch.used_by and (page := _referer(fetch.used_by, fetch.url)):
+            fields.setdefault(b"Referer", [page.encode()])
         added = dict(own.items())
         is_ours = fetch.target.purpose != "request"
         if is_ours and not may_send_secrets and self._has_login_for(fetch.host):
@@ -123,6 +138,15 @@ def _is_own_page(fetch: Fetch) -> bool:
     target = fetch.target
     has_stayed = fetch.first_url.startswith(fetch.origin + "/")
     return has_stayed and target.purpose in ("page", "sitemap", "trial") and not target.external
+
+
+def _referer(use: AssetUse, url: str) -> str | None:
+    """Returns what a browser would send for this hop of an asset's request."""
+    named = (
+        _REFERRER_POLICIES.get(name.strip()) for name in use.referrer_policy.lower().split(",")
+    )
+    policy = [referer.StrictOriginWhenCrossOriginPolicy, *filter(None, named)][-1]
+    return policy().referrer(use.page, url)
 
 
 def _encode(headers: Mapping[str, str | None], encoding: str = "utf-8") -> _Fields:

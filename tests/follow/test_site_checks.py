@@ -158,3 +158,35 @@ async def test_the_way_out_of_nofollow_works_with_a_stored_job(serve, crawl, tmp
     options = {"url": serve(site).url(), "follow": "site", "JOBDIR": tmp_path / "job"}
     runs = [await crawl(ROBOTSTXT_OBEY=obeys, **options) for obeys in (1, 0)]
     assert [(len(run.rows), len(run.summary.notes)) for run in runs] == [(1, 1), (2, 0)]
+
+
+async def test_assets_are_asked_for_as_a_browser_would_and_must_not_be_pages(
+    serve, crawl, tmp_path
+):
+    def site(seen):
+        referers[seen.path] = seen.headers.get("referer")
+        return files.get(seen.path) or page("<!-- Any URL gets this. --><!DOCTYPE html><p>App")
+
+    web, referers = serve(site, hosts=2), {}
+    png = page(b"\x89PNG", headers={"Content-Type": "text/html"})
+    home = """<script src=old.js></script><img src=a.png><img src=moved><link rel=stylesheet
+        href=a.css><object data=player></object><a href=about></a><img src=about><a href=shy></a>"""
+    files = {
+        "/start?q=1": page(home),
+        "/shy": page("<meta name=referrer content=no-referrer><img src=c.png>"),
+        "/a.css": css("@font-face { src: url(font) }"),
+        "/moved": redirect(web.url("/b.png", 1)),
+        **dict.fromkeys(["/a.png", "/b.png", "/c.png"], png),
+    }
+    start = web.url("/start?q=1")
+    run = await crawl([start], assets=1, follow="site")
+    failed = {row["url"]: row["error"] for row in run.rows if row["error"]}
+    assert failed == {web.url("/old.js"): "wrong_type", web.url("/font"): "wrong_type"}
+    assert [referers[path] for path in ("/a.png", "/b.png", "/font", "/c.png", "/shy")] == [
+        *(start, web.url(), web.url("/a.css")),
+        *(None, None),
+    ]
+    urls = map(web.url, ["/data.zip", "/a.png", "/about", "/wiki/File:Map.png"])
+    saved = await crawl(urls, save=tmp_path / "bodies")
+    assert saved.column("error") == ["wrong_type", None, None, None]
+    assert [bool(path) for path in saved.column("path")] == [False, True, True, True]

@@ -1,4 +1,4 @@
-"""What the checks ask about a URL. They are given normalised ones."""
+"""What the checks ask about a URL, which must be normalised."""
 
 import re
 from functools import lru_cache
@@ -7,17 +7,30 @@ from urllib.parse import unquote, urlsplit
 _LANGUAGE = re.compile(r"^/[a-z]{2}(?:[-_][a-z]{2,4})?(?=/|$)")
 _INDEX = re.compile(r"(?:/(?:index|default|home)(?:\.\w+)?|\.html?|\.php)?/?$")
 _ID = re.compile(r"(?<=[?&])(\w*id|t|article|item|post|product|sku|topic)=(\d+)(?=&|$)", re.I)
+# A colon is left out, since a wiki's page about a file has a name like `File:Map.png`.
+_FILE_ENDING = re.compile(
+    r"/[^/:]*\.(7z|apk|avif?|bin|bmp|bz2|css|csv|deb|dmg|docx?|eot|epub|exe|flac|gif|gz|ico|iso|jar"
+    r"|jpe?g|jsonl?|m4a|mkv|mov|mp[34]|msi|od[pst]|ogg|otf|parquet|pdf|png|pptx?|rar|rpm|rtf|svg"
+    r"|tar|tgz|tiff?|tsv|ttf|txt|wasm|wav|web[mp]|whl|woff2?|xlsx?|xml|xz|zip|zst)$",
+    re.IGNORECASE,
+)
+
+
+def file_ending(url: str) -> str | None:
+    """Returns the ending of a URL that names a file, and not a page, by its ending."""
+    found = _FILE_ENDING.search(urlsplit(url).path)
+    return found[1] if found else None
 
 
 @lru_cache(maxsize=8)
 def site_name(url: str) -> str:
-    """Its host, without `www.`."""
+    """Returns the host, without `www.`."""
     return (urlsplit(url).hostname or "").removeprefix("www.")
 
 
 @lru_cache(maxsize=8)
 def place_of(url: str) -> str:
-    """Its path, without what sites add or drop freely: a language, `index.html`, a last slash."""
+    """Returns the path without a language, `index.html` or last slash, which sites add freely."""
     path = unquote(urlsplit(url).path).lower().partition(";")[0]
     return _INDEX.sub("", _LANGUAGE.sub("", path), count=1)
 
@@ -27,6 +40,6 @@ def is_home(url: str) -> bool:
 
 
 def around_id(url: str) -> tuple[str, str] | None:
-    """What stands before and after the number in a URL such as `/item?id=9`."""
+    """Returns what stands before and after the number in a URL such as `/item?id=9`."""
     found = max(_ID.finditer(url), key=lambda id_: (id_[1] == "id", id_.start()), default=None)
     return (url[: found.start(2)], url[found.end(2) :]) if found else None
