@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import signal
 from contextlib import ExitStack, closing
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +22,12 @@ from crawlerproj.config.extras import require_extra
 from crawlerproj.config.feeds import feeds_in, set_typed_feeds
 from crawlerproj.config.jobfile import load_job
 from crawlerproj.config.options import OPTIONS, SCRAPY_NAMES, typed_names, validate_settings
+from crawlerproj.engine.gc_tuning import tune_gc
 from crawlerproj.items import Row
 from crawlerproj.ledger.definitions import current_definitions, definitions_for, number_of
 from crawlerproj.ledger.lock import is_running
 from crawlerproj.ledger.results import Stage
-from crawlerproj.ledger.rows import feed_rows, is_selected
+from crawlerproj.ledger.rows import feed_rows, selected
 from crawlerproj.ledger.store import Ledger, State
 from crawlerproj.model.exits import SIGNAL_BASE, UsageError
 from crawlerproj.outputs.console import Console
@@ -201,17 +201,15 @@ async def _read_saved_bodies(ledger: Ledger, settings: Settings) -> None:
 
 
 async def _publish(publisher: Publisher, ledger: Ledger, label: str) -> Summary:
+    tune_gc()
     summary = Summary(tally=await publisher.publish(ledger, lambda: None))
     summary.findings = publisher.findings
     if stream := publisher.stream:
         rows = feed_rows(ledger)
         stream.declare_types(rows.types)
         stream.begin(rows.columns)
-        remaining = rows.all()
-        while batch := list(islice(remaining, 1000)):
-            for row in batch:
-                if is_selected(row, rows.rules.rows):
-                    stream.write(row)
+        for batch in rows.in_batches():
+            stream.write(selected(batch, rows.rules.rows))
             await publisher.output.send()
         stream.end()
         await publisher.output.send()

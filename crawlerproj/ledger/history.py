@@ -25,10 +25,16 @@ from crawlerproj.verdicts.expectations import Expected, judge
 from crawlerproj.verdicts.rules import RowRules
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
+_scan = json.JSONDecoder().raw_decode
+
+
+def from_json(stored: str) -> Any:
+    """Returns the value of JSON that we stored. It has no blanks for `json.loads` to look for."""
+    return _scan(stored)[0]
 
 
 def parse_previous(stored: str | None) -> PreviousResult:
-    return PreviousResult(*json.loads(stored)) if stored else NO_HISTORY
+    return PreviousResult(*from_json(stored)) if stored else NO_HISTORY
 
 
 def expectations_of(state: State) -> ExpectationSources:
@@ -50,6 +56,24 @@ def runs_missed(state: State, fetch: int, session: int | None) -> int:
     if session is None:  # Ids rise, so an id tells which runs had the URL already.
         return sum(fetch <= last_fetch for _, last_fetch in state.recent_runs[1:])
     return sum(start > session for start, _ in state.recent_runs[:-1])
+
+
+def runs_missed_in_sql(state: State) -> str:
+    """Returns `runs_missed` as an expression, for a row of `lines` with no result in this run.
+
+    It is NULL if the last result was not plainly ok, since more runs may then have left the line
+    unchecked. There must have been an earlier run.
+    """
+    earlier, later = state.recent_runs[:-1], state.recent_runs[1:]
+    since_result = " + ".join(f"(session < {start:d})" for start, _ in earlier)
+    # The lower bound is for a line that has no fetch; see ledger/lines.py.
+    since_listed = " + ".join(
+        f"(lines.fetch BETWEEN {1 - start:d} AND {last_fetch:d})" for start, last_fetch in later
+    )
+    return f"""iif(state IS NULL, nullif(coalesce((
+        SELECT iif(item GLOB '?"outcome":"ok"*', {since_result}, -1)
+        FROM results WHERE fetch = lines.fetch
+    ), {since_listed}), -1), 0)"""
 
 
 def last_known(ledger: Ledger, fetches: Sequence[int]) -> dict[int, str | None]:

@@ -1,16 +1,24 @@
 """Rows as users get them: each line joined with the result of its fetch."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby, starmap
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from crawlerproj.columns import COLUMNS, RESERVED_COLUMNS, names_in
 from crawlerproj.items import Row
 from crawlerproj.ledger.anchors import AnchorLookup
 from crawlerproj.ledger.definitions import current_definitions, definitions_of
-from crawlerproj.ledger.history import expectations_of, parse_previous, runs_missed, watched_in
+from crawlerproj.ledger.history import (
+    expectations_of,
+    from_json,
+    parse_previous,
+    runs_missed,
+    runs_missed_in_sql,
+    watched_in,
+)
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.last_ok import stored_results
 from crawlerproj.ledger.results import Stage
@@ -18,7 +26,7 @@ from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger, State
 from crawlerproj.model.anchors import anchor_name
 from crawlerproj.model.outcomes import CANCELLED, DEADLINE, DRY_RUN, OFFLINE, Fault
-from crawlerproj.verdicts.changes import Content, PreviousResult, remember
+from crawlerproj.verdicts.changes import NO_HISTORY, Content, PreviousResult, is_conclusive
 from crawlerproj.verdicts.evidence import evidence_in
 from crawlerproj.verdicts.expectations import Expected
 from crawlerproj.verdicts.line import LineJudge, RowFacts
@@ -41,31 +49,44 @@ _INLINKS = """(
 # A page that has no answer in this run still has its links from the last.
 _IS_FRESH = "AND (SELECT state AND session >= {:d} FROM results WHERE fetch = source)"
 _PAGE = "json_extract(notes, '$.page')"
+# Batches are bounded by size, since a row may hold a whole page or thousands of columns.
+# A row's size is the length of its stored text, and _COLUMN_SIZE for each column.
+_BATCH_SIZE, _COLUMN_SIZE = 200_000, 20
 
 
 class _Record(NamedTuple):
-    id: int  # of the line
-    fetch: int
-    line: int | None
-    url: str
-    cells: str | None
-    key: str
-    depth: int | None
-    found_on: str | None
-    inlinks: int | None
-    stage: int | None  # None when this run has stored nothing for it
-    item: str | None
-    refusals: int | None
-    known: str | None
-    notes: str | None
-    page: str | None  # its fingerprint
+    """What is read for a line. The query leaves out the last fields if the run needs none."""
+
+    id: int = 0  # of the line
+    fetch: int = 0  # negative if the line has none; see ledger/lines.py
+    line: int | None = None
+    url: str = ""
+    cells: str | None = None
+    stage: int | None = None  # None when this run has stored nothing for it
+    item: str | None = None
+    refusals: int | None = None
+    known: str | None = None
+    missed: int | None = 0  # see `runs_missed_in_sql`
+    page: str | None = None  # its fingerprint
+    notes: str | None = None
+    key: str | None = None
+    depth: int | None = None
+    found_on: str | None = None
+    inlinks: int | None = None
 
 
-def is_selected(row: Row, rows: str) -> bool:
-    """Returns True if the feeds get this row of `feed_rows`, by the argument `rows`."""
-    if rows in ("ok", "last_ok", "failed"):
-        return bool(row["outcome"] == rows.removeprefix("last_"))
-    return rows != "changed" or row.get("change") not in (None, "same")
+_MISSED = _Record._fields.index("missed")
+_stage_in = itemgetter(_Record._fields.index("stage"))
+_own_columns_in = itemgetter(*map(_Record._fields.index, ("line", "url", "cells")))
+
+
+def selected(rows: list[Row], which: str) -> list[Row]:
+    """Returns those of `feed_rows` that the feeds get, by the argument `rows`."""
+    if which == "all":
+        return rows
+    if which == "changed":
+        return [row for row in rows if row.get("change") not in (None, "same")]
+    return [row for row in rows if row["outcome"] == which.removeprefix("last_")]
 
 
 def feed_rows(ledger: Ledger, is_stream: bool = False) -> "Rows":
@@ -120,17 +141,50 @@ class Rows:
         self._anchors = AnchorLookup(ledger) if self.rules.counts_missing_anchors else None
         self._follows, self._compares = "depth" in self._blank, "change" in self._blank
         inlinks = _INLINKS.format(_IS_FRESH.format(state.run_start) if state.run_start > 1 else "")
+        self._has_earlier_runs = self._compares and len(state.recent_runs) > 1
+        is_dry_run = self._absent is DRY_RUN
+        needs_fetch = self._follows or self._expectations.has_any or self._anchors or is_dry_run
+        optional = [
+            runs_missed_in_sql(state) if self._has_earlier_runs else "NULL",
+            _PAGE if self._compares and ledger.has_history else "NULL",
+            "notes" if self._expectations.wants_text else "NULL",
+            *(name if needs_fetch else "NULL" for name in ("key", "depth", "found_on")),
+            inlinks if self._follows else "NULL",
+        ]
+        while optional and optional[-1] == "NULL":  # Even a NULL costs time in each row.
+            optional.pop()
         self._select = (
-            "SELECT lines.id, lines.fetch, line, url, cells, key, depth, found_on,"
-            f" {inlinks if self._follows else 'NULL'}, state, item, refusals, known,"
-            f" {'notes' if self._expectations.wants_text else 'NULL'},"
-            f" {_PAGE if self._compares and ledger.has_history else 'NULL'}"
-            " FROM lines CROSS JOIN fetches ON fetches.id = lines.fetch LEFT JOIN results"
+            "SELECT lines.id, lines.fetch, line, url, cells, state, item, refusals, known"
+            f"{''.join(f', {column}' for column in optional)}"
+            " FROM lines LEFT JOIN fetches ON fetches.id = lines.fetch LEFT JOIN results"
             f" ON results.fetch = lines.fetch AND results.session >= {state.run_start:d}"
         )
+        self._size = 0  # of all rows given so far
+        self._blank_size = _COLUMN_SIZE * len(self.columns)
+        # Lines that a stop left unanswered differ only in their own columns, so one is judged.
+        is_stopped = self._absent.columns["outcome"] == "unfinished" and not is_dry_run
+        self._unanswered = self._judged_row(_Record()) if is_stopped else {}
 
     def all(self) -> Iterator[Row]:
-        return self._build(self._db.execute(f"{self._select} ORDER BY lines.id"))
+        return chain.from_iterable(self._all_alike())
+
+    def in_batches(
+        self, on_alike: Callable[[list[Row]], None] | None = None
+    ) -> Iterator[list[Row]]:
+        """Yields all rows, in lists of bounded size.
+
+        `on_alike` gets the same rows in shorter lists, each while `facts` is that of its rows.
+        """
+        batch: list[Row] = []
+        full_at = self._size + _BATCH_SIZE
+        for alike in self._all_alike():
+            if on_alike:
+                on_alike(alike)
+            batch += alike
+            if self._size >= full_at:
+                yield batch
+                batch, full_at = [], self._size + _BATCH_SIZE
+        yield batch
 
     def unsettled(self) -> Iterator[Row]:
         query = f"{self._select} WHERE NOT coalesce(state, 0) ORDER BY lines.id"
@@ -146,32 +200,82 @@ class Rows:
         return ledger.state.pipeline_columns
 
     def _build(self, records: Iterator[Any]) -> Iterator[Row]:
-        absent = self._absent.columns
-        for record in map(_Record._make, records):
-            if record.stage == Stage.DROPPED:
-                self.dropped += 1
+        return chain.from_iterable(self._alike(records))
+
+    def _all_alike(self) -> Iterator[list[Row]]:
+        return self._alike(self._every_record())
+
+    def _every_record(self) -> Iterator[Any]:
+        return self._db.execute(f"{self._select} ORDER BY lines.id")
+
+    def _alike(self, records: Iterator[Any]) -> Iterator[list[Row]]:
+        """Yields the rows in lists that share `facts`: one row, or a stretch of unanswered ones."""
+        for stage, stretch in groupby(records, key=_stage_in):
+            if stage == Stage.DROPPED:
+                self.dropped += sum(1 for _ in stretch)
                 continue
-            row = self._blank.copy()
-            row["line"], row["url"], row["attempts"] = record.line, record.url, 0
-            if record.item:
-                row.update(json.loads(record.item))
-            if not record.stage:
-                row.update(absent)
-                if self._absent is DRY_RUN:
-                    row["final_url"] = url_in(record.key)
-            cells = json.loads(record.cells) if record.cells else ()
-            if cells:
-                row.update(zip(self.input_columns, cells, strict=False))
-            if self._follows:
-                row["depth"], row["found_on"] = record.depth, record.found_on
-                row["inlinks"] = record.inlinks
-            self.facts = self._judge(row, record, cells)
-            for name in self.rules.derived_columns:
-                if derive := COLUMNS[name].derive:
-                    row[name] = derive(row, self.facts.before)
-            if self._secrets:
-                row, self.facts = self._secrets.hide((row, self.facts))
-            yield row
+            is_unanswered = stage is None and self._unanswered
+            for rows in (self._unanswered_rows if is_unanswered else self._judged_rows)(stretch):
+                if self._secrets:
+                    rows, self.facts = self._secrets.hide((rows, self.facts))
+                yield rows
+
+    def _unanswered_rows(self, records: Iterator[Any]) -> Iterator[list[Row]]:
+        """Yields copies of the one unanswered row that was judged, each with its line's columns."""
+        blank, blank_size, follows = self._unanswered, self._blank_size, self._follows
+        stretches: Iterable[tuple[int, Iterator[Any]]] = [(0, records)]
+        if self._has_earlier_runs:
+            stretches = groupby(records, key=self._runs_unchecked_in)
+        for runs_before, stretch in stretches:
+            self.facts = RowFacts(unchecked_runs=runs_before + self._compares)
+            rows, size = [], 0
+            for values in stretch:
+                row = blank.copy()
+                row["line"], row["url"], cells = _own_columns_in(values)
+                size += blank_size + len(row["url"])
+                if cells or follows:
+                    size += len(cells or "")
+                    self._add_columns_of_line(row, _Record(*values))
+                rows.append(row)
+                if size >= _BATCH_SIZE:
+                    self._size += size
+                    yield rows
+                    rows, size = [], 0
+            if rows:
+                self._size += size
+                yield rows
+
+    def _judged_rows(self, records: Iterator[Any]) -> Iterator[list[Row]]:
+        for record in starmap(_Record, records):
+            texts = len(record.url) + len(record.cells or "") + len(record.item or "")
+            self._size += self._blank_size + texts
+            yield [self._judged_row(record)]
+
+    def _judged_row(self, record: _Record) -> Row:
+        row = self._blank.copy()
+        row["line"], row["url"], row["attempts"] = record.line, record.url, 0
+        if record.item:
+            row.update(from_json(record.item))
+        if not record.stage:
+            row.update(self._absent.columns)
+            if self._absent is DRY_RUN:
+                row["final_url"] = url_in(record.key or "")
+        cells = self._add_columns_of_line(row, record)
+        self.facts = self._judge(row, record, cells)
+        for name in self.rules.derived_columns:
+            if derive := COLUMNS[name].derive:
+                row[name] = derive(row, self.facts.before)
+        return row
+
+    def _add_columns_of_line(self, row: Row, record: _Record) -> Sequence[str]:
+        """Fills in the list's own columns and those of links. Returns the line's cells."""
+        cells: Sequence[str] = from_json(record.cells) if record.cells else ()
+        if cells:
+            row.update(zip(self.input_columns, cells, strict=False))
+        if self._follows:
+            row["depth"], row["found_on"] = record.depth, record.found_on
+            row["inlinks"] = record.inlinks
+        return cells
 
     def _judge(self, row: Row, record: _Record, cells: Sequence[str]) -> RowFacts:
         expected = evidence = None
@@ -183,10 +287,10 @@ class Rows:
             is_absent = self._anchors.absent_for_line(record.fetch, record.url)
             expected = (expected or Expected())._replace(anchor=name)
             evidence = {**(evidence or {}), "missing_anchors": [name] if is_absent else []}
-        line = LineJudge(url_in(record.key) if expected else "", expected)
+        line = LineJudge(url_in(record.key or "") if expected else "", expected)
         before, unchecked_runs, alert = parse_previous(record.known), 0, None
         if self._compares:
-            page = json.loads(record.page) if record.page else None
+            page = from_json(record.page) if record.page else None
             content = Content(page, watched_in(row, self._definitions))
             alert = line.judge_and_compare(row, evidence, before, content, self.rules.fail_after)
             if row["change"] is None and row["outcome"] != "ok":
@@ -196,16 +300,21 @@ class Rows:
         standing = line.standing(row, before, self.rules.fail_after)
         return RowFacts(record.id, record.refusals or 0, before, standing, unchecked_runs, alert)
 
-    def _runs_unchecked_before(self, record: _Record, before: PreviousResult) -> int:
-        if record.stage is not None or len(self._state.recent_runs) < 2:
+    def _runs_unchecked_before(self, record: _Record, before: PreviousResult = NO_HISTORY) -> int:
+        if record.stage is not None or not self._has_earlier_runs:
             return before.unchecked_runs
+        if record.missed is not None:
+            return record.missed
         query = "SELECT session, item, known FROM results WHERE fetch = ?"
-        stale = self._db.execute(query, (record.fetch,)).fetchone()
-        if not stale:
-            return runs_missed(self._state, record.fetch, None)
-        session, item, known = stale
-        history = remember(json.loads(item), parse_previous(known))
-        return history.unchecked_runs + runs_missed(self._state, record.fetch, session)
+        session, item, known = self._db.execute(query, (record.fetch,)).fetchone()
+        unchecked = (
+            0 if is_conclusive(from_json(item)) else 1 + parse_previous(known).unchecked_runs
+        )
+        return unchecked + runs_missed(self._state, record.fetch, session)
+
+    def _runs_unchecked_in(self, values: tuple[Any, ...]) -> int:
+        missed: int | None = values[_MISSED]
+        return self._runs_unchecked_before(_Record(*values)) if missed is None else missed
 
 
 class LastOkRows(Rows):
@@ -220,7 +329,10 @@ class LastOkRows(Rows):
         self._ledger = ledger
 
     def all(self) -> Iterator[Row]:
-        return chain(super().all(), self._unreached())
+        return chain(self._build(self._every_record()), self._unreached())
+
+    def _all_alike(self) -> Iterator[list[Row]]:
+        return ([row] for row in self.all())
 
     def unsettled(self) -> Iterator[Row]:
         return chain(super().unsettled(), self._unreached())
@@ -241,16 +353,13 @@ class LastOkRows(Rows):
             return
         self._ledger.find_unreached()
         query = "SELECT id, key, depth, found_on FROM unreached JOIN fetches USING (id) ORDER BY id"
-        blank = _Record._make([None] * len(_Record._fields))
         for fetch, key, depth, found_on in self._db.execute(query):
-            record = blank._replace(
-                fetch=fetch, url=url_in(key), key=key, depth=depth, found_on=found_on
-            )
+            record = _Record(fetch=fetch, url=url_in(key), key=key, depth=depth, found_on=found_on)
             if row := self._older_row(record, None):
                 yield row
 
     def _build(self, records: Iterator[Any]) -> Iterator[Row]:
-        for record in map(_Record._make, records):
+        for record in starmap(_Record, records):
             latest = self._row_of(record)
             if latest and latest["outcome"] == "ok":
                 yield latest

@@ -37,6 +37,15 @@ _BARE_HOST = re.compile(
     rf"|(?:{_LABEL}\.)+(?![\d_-]){_LABEL}\.?)(?::(\d+))?(?:[/?#]|$)",
     re.IGNORECASE,
 )
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+# A line that has no decoration and that browsers would not respell, as most lines are.
+_PLAIN = re.compile(
+    r"(https?://)?+"
+    rf"((?:(?!xn--)[a-z0-9-]{{1,63}}+\.){{1,8}}+[a-z]{{2,63}}+|{_OCTET}(?:\.{_OCTET}){{3}})"
+    r"(:(?!80\b|443\b)(?:[1-5]\d{4}|6[0-4]\d{3}|[1-9]\d{0,3}))?"
+    r"((?:/(?!\.|%2[eE])[\w~.%+,=&;-]*+)++(?:\?[\w~.%+,=&;/-]*+)?+)?",
+    re.ASCII,
+)
 _PARTS = re.compile(r"(https?://)(?:([^/@]*)@)?(\[[^\]]*\]|[^/:]*)(:\d+)?([^#]*)")
 _BULLET = re.compile(r"(?:[-*+•◦▪–]|\d{1,6}[.)])\s+(?=[<\[]|https?://|www\.)", re.IGNORECASE)
 _DISAVOWED = re.compile(r"domain: *(?=\S*\.)", re.IGNORECASE)
@@ -77,6 +86,28 @@ def parse_line(text: str) -> Address | Fault:
     """Reads one trimmed entry of a list."""
     if len(text) > MAX_LINE:
         return Fault("invalid_url", "The line is longer than 64 KiB.")
+    if plain := plain_url(text):
+        scheme, host, port, path = plain
+        origin = f"{scheme or 'https://'}{host}{port}"
+        return Address(origin + (path or "/"), host, origin, None, not scheme)
+    return _parse_any_line(text)
+
+
+def plain_url(text: str) -> tuple[str, ...] | None:
+    """Returns scheme, host, port and path as typed, if the line is a URL that needs no parser."""
+    plain = _PLAIN.fullmatch(text)
+    if not plain or len(text) > MAX_LINE:
+        return None
+    scheme, host, port, _ = parts = plain.groups("")
+    return parts if scheme or port or not _is_file_ending(host.rpartition(".")[2]) else None
+
+
+@lru_cache(maxsize=2048)
+def _is_file_ending(label: str) -> bool:
+    return bool(_FILE_NAME.match(f".{label}"))
+
+
+def _parse_any_line(text: str) -> Address | Fault:
     text = _undecorated(text)
     if text.find("://", 8) > 0 and _HTTP.match(text) and _SECOND_URL.match(text):
         return Fault("invalid_url", "The line holds more than one URL.")

@@ -8,7 +8,7 @@ time: most columns have few distinct values or need no escaping, which one pass 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, repeat
-from json.encoder import JSONEncoder, encode_basestring, encode_basestring_ascii
+from json.encoder import encode_basestring, encode_basestring_ascii
 from operator import itemgetter
 from types import NoneType
 from typing import IO, Any
@@ -20,6 +20,7 @@ from scrapy.exporters import (
     JsonLinesItemExporter,
     XmlItemExporter,
 )
+from scrapy.utils.serialize import ScrapyJSONEncoder
 
 from crawlerproj.items import Row
 from crawlerproj.outputs.escaping import FORMULA_STARTS, as_cell, defuse
@@ -59,7 +60,7 @@ def _encode_column(
 
 
 class _JsonRows(BaseItemExporter):
-    encoder: JSONEncoder
+    encoder: ScrapyJSONEncoder
 
     def get_serialized_fields(
         self, item: Any, default_value: Any = None, include_empty: bool | None = None

@@ -5,7 +5,8 @@ import io
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable, Mapping
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
@@ -36,7 +37,7 @@ from crawlerproj.items import Row
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.exits import UsageError
 from crawlerproj.outputs.atomic import check_writable, is_special
-from crawlerproj.outputs.exporters import ParquetExporter, WorkbookExporter
+from crawlerproj.outputs.exporters import ParquetExporter, WorkbookExporter, export_rows
 from crawlerproj.outputs.logs import log_level
 from crawlerproj.outputs.stdout import StandardOutput
 from crawlerproj.outputs.storage import Appended, AtomicStorage, check_appendable
@@ -66,8 +67,16 @@ def feeds_from(crawler: Crawler, spider: Spider, output: StandardOutput) -> list
     return [Feed(crawler, spider, uri, options, output) for uri, options in given.items()]
 
 
+def _without(row: Row, key: str) -> Row:
+    return {name: value for name, value in row.items() if name != key}
+
+
+def _with_json_text(row: Row, name: str) -> Row:
+    return row if row.get(name) is None else row | {name: json.dumps(row[name], ensure_ascii=False)}
+
+
 class Feed:
-    """Writes one entry of FEEDS. Call `begin`, then `write` for each row, then `end`.
+    """Writes one entry of FEEDS. Call `begin`, then `write` with some rows at a time, then `end`.
 
     The constructor raises UsageError if the feed cannot be used.
     """
@@ -127,24 +136,25 @@ class Feed:
             self._options["fields"] = columns
         self._open(1)
 
-    def write(self, row: Row) -> None:
+    def write(self, rows: Sequence[Row]) -> None:
         slot = self._slot
         assert slot
-        if UNPROVEN in row:
-            row = {name: value for name, value in row.items() if name != UNPROVEN}
-        if self._filter and not self._filter.accepts(row):
-            return
-        if slot.itemcount == self._batch_size:
-            self.end()
-            slot = self._open(slot.batch_id + 1)
-        if not slot.itemcount:
-            slot.start_exporting()
-        assert slot.exporter
+        rows = [_without(row, UNPROVEN) if UNPROVEN in row else row for row in rows]
+        if self._filter:
+            rows = [row for row in rows if self._filter.accepts(row)]
         for name in self._json_columns:  # A table's cell holds them as JSON text.
-            if row.get(name) is not None:
-                row = row | {name: json.dumps(row[name], ensure_ascii=False)}
-        slot.exporter.export_item(row)
-        slot.itemcount += 1
+            rows = [_with_json_text(row, name) for row in rows]
+        while rows:
+            if slot.itemcount == self._batch_size:
+                self.end()
+                slot = self._open(slot.batch_id + 1)
+            if not slot.itemcount:
+                slot.start_exporting()
+            assert slot.exporter
+            count = min(len(rows), (self._batch_size or sys.maxsize) - slot.itemcount)
+            export_rows(slot.exporter, rows[:count])
+            slot.itemcount += count
+            rows = rows[count:]
 
     def end(self) -> None:
         slot = self._slot

@@ -64,6 +64,7 @@ async def _read_the_rest(run: Run, loop: RunLoop) -> None:
     """Gives a line to all that a stop left unread."""
     source, ledger = run.source, run.ledger
     source.stop()
+    run.seeder.stop()
     if run.graph:
         run.graph.seeds.stop_waiting()
     stopped_at, read_before = time.monotonic(), source.count

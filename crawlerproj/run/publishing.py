@@ -12,7 +12,7 @@ from scrapy.crawler import Crawler
 from crawlerproj.inputs.folders import check_not_input, input_files
 from crawlerproj.items import BrokenLink, Row
 from crawlerproj.ledger.links import broken_links
-from crawlerproj.ledger.rows import LastOkRows, Rows, feed_rows, is_selected
+from crawlerproj.ledger.rows import LastOkRows, Rows, feed_rows, selected
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.exits import RunError, UsageError
@@ -66,12 +66,11 @@ class Publisher:
                     feed.declare_types(for_feeds.types)
                     feed.begin(for_feeds.columns, ledger.state.appended, remember)
             needs_second_pass = isinstance(for_feeds, LastOkRows)
-            for row in rows.all():
-                review.add(row)
-                if not needs_second_pass and is_selected(row, rows.rules.rows):
-                    self._write(row)
-            for row in for_feeds.all() if needs_second_pass else ():
-                self._write(row)
+            for batch in rows.in_batches(review.add):
+                if not needs_second_pass:
+                    self._write(selected(batch, rows.rules.rows))
+            for batch in for_feeds.in_batches() if needs_second_pass else ():
+                self._write(batch)
             for feed in list(self.files):
                 with self._storing(feed):
                     feed.end()
@@ -93,10 +92,10 @@ class Publisher:
         except OSError as error:
             self.errors.append(RunError(f"{path} could not be written: {error.strerror}."))
 
-    def _write(self, row: Row) -> None:
+    def _write(self, rows: list[Row]) -> None:
         for feed in tuple(self.files):
             try:
-                feed.write(row)
+                feed.write(rows)
             except Exception as error:
                 self._give_up(feed, error)
 

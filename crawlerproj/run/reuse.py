@@ -51,6 +51,7 @@ class ResultReuse:
         wanted = definitions_for(arguments.fields, arguments.extract)
         state.current_definitions = number_of(state, wanted)
         state.save_folder = arguments.save or state.save_folder
+        self.keeps_young = bool(self._max_age)
         self.kept = 0
 
     async def read_new_columns(self, shutdown: Shutdown, console: Console) -> None:

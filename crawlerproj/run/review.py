@@ -15,7 +15,7 @@ from crawlerproj.verdicts.tally import Tally
 
 
 class Review:
-    """Call `add` with each row as `rows` gives it, and then `finish`."""
+    """Pass `add` to `rows.in_batches`, and call `finish` after the last batch."""
 
     def __init__(self, ledger: Ledger, rows: Rows, fail_on: str, has_report: bool) -> None:
         self._ledger, self._rows, self._fail_on = ledger, rows, fail_on
@@ -25,8 +25,15 @@ class Review:
         own_columns = [*ledger.state.pipeline_columns, *rows.input_columns]
         self.report = Report(own_columns, ledger.state.run_began_at) if has_report else None
 
-    def add(self, row: Row) -> None:
-        facts = self._rows.facts
+    def add(self, alike: list[Row]) -> None:
+        """Takes one row, or several unanswered ones that share their facts."""
+        row, facts = alike[0], self._rows.facts
+        if self.report:
+            for one in alike:
+                self.report.add(one, facts)
+        if len(alike) > 1:
+            self.tally.count_unanswered(row, facts.unchecked_runs, len(alike))
+            return
         self.tally.count(row, facts.standing, facts.unchecked_runs)
         if row["outcome"] == "failed":
             self._incidents.add_failure(row, facts)
@@ -34,8 +41,6 @@ class Review:
             self.tally.alerts[facts.alert.kind] += 1
             if facts.alert.kind != "changed" or self._fail_on == "changed":
                 self._incidents.add_alert(row, facts)
-        if self.report:
-            self.report.add(row, facts)
 
     def finish(self) -> None:
         incidents, has_history = self._incidents, self.tally.has_history

@@ -12,8 +12,8 @@ from crawlerproj.frontier.backlog import FREE_QUEUE, NO_HOST, Queued, origin_key
 from crawlerproj.inputs.listing import Entry, Listing
 from crawlerproj.items import FetchResult, Row, iso_time
 from crawlerproj.ledger.deferred import DeferredUrls
-from crawlerproj.ledger.keys import key_of, key_of_text
-from crawlerproj.ledger.lines import Line, Lines, Wanted
+from crawlerproj.ledger.keys import GUESSED, key_of, key_of_text
+from crawlerproj.ledger.lines import Line, Lines, UnrequestedLine, Wanted
 from crawlerproj.ledger.results import Stage, to_json
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.ledger.stream_queue import StreamQueue
@@ -21,7 +21,7 @@ from crawlerproj.model.fetch import Target
 from crawlerproj.model.masking import mask_in_prose, mask_password
 from crawlerproj.model.outcomes import EXCLUDED, Fault
 from crawlerproj.model.sightings import NEVER_PROOF, OUR_CAUSES
-from crawlerproj.model.urls import MAX_LINE, Address, parse_line
+from crawlerproj.model.urls import MAX_LINE, Address, parse_line, plain_url
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.run.reuse import ResultReuse
 from crawlerproj.scheduler import Scheduler
@@ -53,17 +53,27 @@ class Seeder:
         self._deferred = DeferredUrls(ledger) if ledger.catching_up else None
         self._reuse, self._on_known = reuse, on_known
         self._batches = 0
+        self._is_stopped = False
         self.urls = self.resumed = 0  # the latter includes those that REFETCH_AFTER keeps
 
     @property
     def deferred(self) -> int:
         return self._deferred.size if self._deferred else 0
 
+    def stop(self) -> None:
+        """From now on, the list's lines only get their rows, and are not queued.
+
+        A dry run and a crawl that follows links show more of a line, so they still need its fetch.
+        """
+        self._is_stopped = self._scheduler is not None and self._graph is None
+
     def admit_entries(self, entries: Sequence[Entry], listing: Listing) -> None:
         self._recorder.note_columns(listing.columns)
         self._state.input_types = listing.types.copy()  # the reader's thread may add to them
-        candidates = [self.candidate(entry) for entry in entries]
-        self.admit_seeds(candidates)
+        if self._is_stopped:
+            self._admit_after_stop(entries)
+        else:
+            self.admit_seeds([self.candidate(entry) for entry in entries])
 
     def candidate(self, entry: Entry, found_on: str | None = None) -> Candidate:
         number, text, cells, fault = entry
@@ -76,22 +86,19 @@ class Seeder:
                 shown = shown[:_SHOWN_OF_LONG_LINE] + "…"
             key = key_of_text(shown)
         else:
-            if target.scheme_inferred and not self._may_fall_back(target):
+            if target.scheme_inferred and not self._may_fall_back(target.url, target.host):
                 target = target._replace(scheme_inferred=False)
             if found_on is None:
                 self._headers.note_listed(target.host, target.origin)
             key = key_of(target, self._state.salt)
-        packed = to_json(cells) if cells else None
-        if packed and cells and "@" in packed:
-            packed = to_json([mask_in_prose(cell) for cell in cells])
-        return Candidate(Line(key, number, shown, packed, 0, found_on), target)
+        return Candidate(Line(key, number, shown, _packed(cells), 0, found_on), target)
 
     def is_signed_in(self, address: Address) -> bool:
         return bool(address.auth) or self._headers.signs_in_to(address.host)
 
     def admit_seeds(self, candidates: list[Candidate]) -> None:
-        if shard := self._arguments.shard:
-            candidates = [c for c in candidates if _shard_of(c.target, shard.of) == shard.number]
+        if self._arguments.shard:
+            candidates = list(filter(self._is_in_shard, candidates))
         if self._graph:
             self._note_seeds(self._graph.seeds, candidates)
         self.admit(candidates)
@@ -99,6 +106,33 @@ class Seeder:
     def admit(self, candidates: Sequence[Candidate]) -> None:
         self._recorder.flush()  # or a line might be streamed twice, or its fetch look unsettled
         wanted = self._lines.append([candidate[0] for candidate in candidates])
+        self._take_up(wanted, candidates)
+
+    def _admit_after_stop(self, entries: Sequence[Entry]) -> None:
+        """Stores the lines, and makes a candidate only of one that may still get a result."""
+        self._recorder.flush()
+        if self._arguments.shard:
+            entries = [entry for entry in entries if self._is_in_shard(self.candidate(entry))]
+        lines = [self._line_of(entry) for entry in entries]
+        stands_from = 1 if self._reuse.keeps_young else self._state.run_start
+        wanted = self._lines.append_after_stop(lines, stands_from)
+        candidates = [self.candidate(entries[one.place]) for one in wanted]
+        self._take_up([Wanted(place, *one[1:]) for place, one in enumerate(wanted)], candidates)
+
+    def _line_of(self, entry: Entry) -> UnrequestedLine:
+        """Returns the line of `candidate(entry)`, with less work if its URL is plain."""
+        number, text, cells, fault = entry
+        plain = None if fault else plain_url(text)
+        if not plain:
+            return self.candidate(entry).line[:4]
+        scheme, host, port, path = plain
+        key = f"{scheme or 'https://'}{host}{port}{path or '/'}"
+        if not scheme and self._may_fall_back(key, host):
+            key += GUESSED
+        return key, number, text, _packed(cells)
+
+    def _take_up(self, wanted: list[Wanted], candidates: Sequence[Candidate]) -> None:
+        """Queues each fetch, unless it has a result already or needs no request."""
         wanted = self._reuse.review(wanted, candidates)
         if self._stream_queue:
             self._stream_queue.add_new_lines()
@@ -166,11 +200,15 @@ class Seeder:
             result.unproven = fault.cause
         self._recorder.record(result, item, stage)
 
-    def _may_fall_back(self, address: Address) -> bool:
-        plain = "http" + address.url.removeprefix("https")
-        return not self._headers.has_secrets_for(address.host) and not self._arguments.excludes(
-            plain
-        )
+    def _is_in_shard(self, candidate: Candidate) -> bool:
+        shard = self._arguments.shard
+        return not shard or _shard_of(candidate.target, shard.of) == shard.number
+
+    def _may_fall_back(self, url: str, host: str) -> bool:
+        if self._headers.has_secrets_for(host):
+            return False
+        arguments = self._arguments
+        return not (arguments.exclusions and arguments.excludes("http" + url.removeprefix("https")))
 
     def _note_seeds(self, seeds: Seeds, candidates: list[Candidate]) -> None:
         follow, scopes, undecided = self._arguments.follow, set(), []
@@ -190,6 +228,13 @@ class Seeder:
                 undecided.append((ANY_SITE, line.key))
         seeds.add_scopes(scopes)
         seeds.add_undecided(undecided)
+
+
+def _packed(cells: list[str] | None) -> str | None:
+    if not cells:
+        return None
+    packed = to_json(cells)
+    return to_json([mask_in_prose(cell) for cell in cells]) if "@" in packed else packed
 
 
 def _shard_of(target: Address | Fault, shards: int) -> int:

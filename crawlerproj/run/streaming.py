@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import islice
 
 from crawlerproj.items import Row
-from crawlerproj.ledger.rows import Rows, feed_rows, is_selected
+from crawlerproj.ledger.rows import Rows, feed_rows, selected
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.exits import RunError
@@ -74,19 +74,20 @@ class Streamer:
                 row["inlinks"] = None
         return rows
 
-    def _send(self, rows: Iterable[Row], is_last: bool = False) -> asyncio.Future[None]:
+    def _send(self, rows: list[Row], is_last: bool = False) -> asyncio.Future[None]:
         if not self._has_begun:
             self._has_begun = True
             self._feed.declare_types(self._rows().types)
             self._feed.begin(self._rows().columns)
         names = self._rows().input_names if self._feed.is_for_caller else {}
-        for row in rows:
-            self.sent += 1
-            if not is_selected(row, self._ledger.state.rules["rows"]):
-                continue
-            if names:
+        self.sent += len(rows)
+        rows = selected(rows, self._ledger.state.rules["rows"])
+        if names:
+            for row in rows:
                 self._tell_caller(row["line"], names)
-            self._feed.write(row)
+                self._feed.write([row])
+        else:
+            self._feed.write(rows)
         if is_last:
             self._feed.end()
         return self._output.send()

@@ -49,6 +49,12 @@ class Tally:
         if is_long_unchecked(row, unchecked_runs):
             self.long_unchecked += 1
 
+    def count_unanswered(self, row: dict[str, Any], unchecked_runs: int, times: int) -> None:
+        """Does what `times` calls of `count` would, for a row with no failure and no `change`."""
+        self.counts[row["outcome"], row["error"]] += times
+        self.verdicts[verdict_of(row)] += times
+        self.long_unchecked += times * is_long_unchecked(row, unchecked_runs)
+
     def count_failure(self, standing: Standing, is_dead: bool = False) -> None:
         if not standing.is_due:
             self.waiting += 1

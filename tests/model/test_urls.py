@@ -1,11 +1,13 @@
 """From a typed line to an address."""
 
+from random import Random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlerproj.model.masking import mask_in_prose, mask_password
-from crawlerproj.model.urls import Address, parse_line, trim, with_base
+from crawlerproj.model.urls import Address, _parse_any_line, parse_line, plain_url, trim, with_base
 
 URL = "https://a.test/x"
 
@@ -188,3 +190,33 @@ def test_any_line_is_an_address_or_a_fault(start, rest):
         assert found.url.startswith(found.origin + "/")
     else:
         assert found.error in ("invalid_url", "unsupported_scheme")
+
+
+def test_the_short_cut_for_plain_urls_agrees_with_the_parser():
+    chance, plain = Random(1), 0
+    labels = [
+        "a",
+        "www",
+        "A",
+        "xn--a",
+        "xn--bcher-kva",
+        "-",
+        "0",
+        "00",
+        "0x1f",
+        "255",
+        "256",
+        "html",
+    ]
+    hosts = ["1.2.3.4", "1.2.3.04", "1.2.3", "a.test", "a.test.", "a.js", "a..test", "localhost"]
+    ports = ["", "", "", ":80", ":443", ":8080", ":080", ":0", ":", ":4430", ":64999", ":65536"]
+    pieces = ["/", "/", "/a", "/.", "/..", "/%2e", "/%2E%2e", "/.a", "a.", "%", "?", "#", "'", "é"]
+    pieces += [";", ",", "=", "~", "\\", " ", "|", "@", "http://b.test"]
+    for _ in range(30_000):
+        made_up = ".".join(chance.choices(labels, k=chance.randint(1, 4)))
+        text = chance.choice(["", "http://", "https://", "HTTP://"])
+        text += chance.choice([made_up, chance.choice(hosts)]) + chance.choice(ports)
+        text += "".join(chance.choices(pieces, k=chance.randint(0, 4)))
+        plain += bool(plain_url(text))
+        assert parse_line(text) == _parse_any_line(text), text
+    assert plain > 500

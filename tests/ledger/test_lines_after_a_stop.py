@@ -1,0 +1,81 @@
+"""Lines that are read only after a stop take a shorter way, which must lose nothing."""
+
+from functools import partial
+
+import pytest
+
+from crawlerproj.run.list_source import ListSource
+
+
+@pytest.fixture
+def night(crawl, tmp_path):
+    return partial(crawl, JOBDIR=tmp_path / "job", RETRY_TIMES=0)
+
+
+@pytest.fixture
+def stopped_night(night, monkeypatch):
+    """Runs a crawl whose whole list is still unread at its deadline."""
+    step, stop = ListSource.step, ListSource.stop
+
+    def stop_and_read(source):
+        source.step = partial(step, source)
+        stop(source)
+
+    async def run(urls, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(ListSource, "step", lambda source: False)
+            patch.setattr(ListSource, "stop", stop_and_read)
+            return await night(urls, CLOSESPIDER_TIMEOUT=0.05, **options)
+
+    return run
+
+
+async def test_every_line_gets_its_row_and_is_fetched_by_the_resume(
+    serve, night, stopped_night, tmp_path
+):
+    web, table = serve(), tmp_path / "list.csv"
+    urls = [web.url(f"/{number % 55}") for number in range(60)]
+    urls += ["no url", "no url", f"<{web.url('/0')}>", web.url("/é").replace("//", "//a:secret@")]
+    table.write_text("url,note\n" + "".join(f"{url},{n}\n" for n, url in enumerate(urls)), "utf-8")
+    stopped = await stopped_night(table)
+    assert stopped.column("error") == ["deadline"] * 60 + ["invalid_url"] * 2 + ["deadline"] * 2
+    assert stopped.summary.tally.counts["unfinished", "deadline"] == 62
+    resumed = await night(table)
+    assert resumed.column("line", "url", "note") == stopped.column("line", "url", "note")
+    assert resumed.column("outcome").count("ok") == 62
+    assert len(web.paths) == 56
+    assert b"secret" not in (tmp_path / "job/ledger.sqlite").read_bytes()
+
+
+async def test_results_that_still_stand_are_found(serve, night, stopped_night):
+    web = serve()
+    urls = [web.url("/a"), web.url("/b").removeprefix("http://"), web.url("/status/404")]
+    await night(urls)
+    listed = [web.url("/new"), *urls, urls[0]]
+    kept = await stopped_night(listed, REFETCH_AFTER="1h")
+    assert kept.column("outcome")[:3] == ["unfinished", "ok", "ok"]
+    resumed = await stopped_night(listed)
+    assert resumed.rows == kept.rows
+    answered = len({row["url"] for row in kept.rows if row["status"]})
+    assert f"URLs answered before the resume: {answered}." in resumed.summary.notes
+
+
+async def test_runs_without_a_check_are_counted(serve, night, stopped_night):
+    web = serve()
+    urls, counts = [web.url("/a"), web.url("/status/404"), web.url("/status/429")], []
+    await night(urls)
+    for number in range(4):
+        urls.append(web.url(f"/new/{number}"))
+        run = await stopped_night(urls, RESUME_MAX_AGE=0)
+        counts.append(run.summary.tally.long_unchecked)
+    assert counts == [0, 1, 4, 5]
+    run = await night(urls, RESUME_MAX_AGE=0)
+    assert run.column("change") == ["same", "same", None, *["new"] * 4]
+
+
+async def test_a_shard_keeps_its_own_lines(serve, crawl, stopped_night):
+    web = serve(hosts=8)
+    urls = [web.url("/", host) for host in range(8)]
+    stopped, whole = await stopped_night(urls, shard="1/2"), await crawl(urls, shard="1/2")
+    assert stopped.column("url") == whole.column("url")
+    assert 0 < len(whole.rows) < 8
