@@ -162,6 +162,8 @@ class Attempts:
             fetch.note_sent(status)
         addresses = self._client.router.resolver.known(fetch.host)
         address = addresses[0] if addresses else None
+        if fault and fault.made_progress:  # The host is serving the file, so it counts as up.
+            return AttemptResult(206, None, latency, address=address)
         return AttemptResult(status, fault, latency, address=address, remedy=sent.remedy)
 
     @cached_property
@@ -179,7 +181,7 @@ def _has_stood_still(exchange: Exchange, sent: Sent, fault: Fault) -> bool:
 
 def _shows_the_host(sent: Sent, result: AttemptResult) -> bool:
     """Returns False if nothing was sent, or the request is about to be sent in another way."""
-    if sent.response is not None:
+    if sent.response is not None or (result.status and not result.fault):
         return True
     if result.fault is None or result.fault.cause is Cause.THIS_PROCESS:
         return False

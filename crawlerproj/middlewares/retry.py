@@ -46,6 +46,7 @@ class Policy(NamedTuple):
     statuses: Container[int] = ()  # RETRY_HTTP_CODES
     accepted: Container[int] = ()  # ACCEPT_STATUS
     longest_wait: float = 300  # RETRY_AFTER_MAX
+    may_resume: bool = True  # RETRY_ENABLED
 
 
 class Step(Enum):
@@ -54,6 +55,7 @@ class Step(Enum):
     RESEND = auto()  # with the transport's remedy, if it has named one
     RESEND_OVER_HTTP = auto()
     RESEND_UNCONDITIONALLY = auto()
+    RESUME = auto()  # a download that broke; saving/drafts.py asks for the rest
 
 
 class Decision(NamedTuple):
@@ -69,6 +71,8 @@ def decide(result: AttemptResult, fetch: Fetch, policy: Policy) -> Decision:
     """Returns what follows an attempt. It changes nothing."""
     fault, status = result.fault, result.status or 0
     if fault:
+        if fault.made_progress and fault.retryable and policy.may_resume:
+            return Decision(Step.RESUME)
         if fault.cause is Cause.THIS_PROCESS and fetch.resends < _MOST_RESENDS:
             return Decision(Step.RESEND, pause=_SHORTAGE_PAUSE)
         if result.remedy and not result.remedy.is_guess and fetch.resends < _MOST_REMEDIES:
@@ -125,6 +129,8 @@ def carry_out(
         fetch.fault = fault
     elif step is Step.RETRY and fault:
         fetch.retry_at(now + backoff.delay(fetch.retries + 1, random), fault, now)
+    elif step is Step.RESUME:
+        fetch.due, fetch.resends = now, 0
     elif step is Step.RESEND_OVER_HTTP and fault:
         fetch.fall_back_to_http(fault)
     else:
@@ -145,6 +151,7 @@ class RetryMiddleware:
         self._accepted = AcceptedStatuses(settings)
         self._exceptions = settings.getlist("RETRY_EXCEPTIONS")
         self._are_exceptions_chosen = self._exceptions != default_settings.RETRY_EXCEPTIONS
+        self._is_enabled = settings.getbool("RETRY_ENABLED")
         self._give_up_level = settings["RETRY_GIVE_UP_LOG_LEVEL"]
 
     @classmethod
@@ -193,7 +200,8 @@ class RetryMiddleware:
         if request.meta.get("dont_retry") or fetch.target.has_one_attempt:
             retries = 0
         accepted = self._accepted.of(fetch.host)
-        return Policy(retries, self._statuses, accepted, self._limits.max_retry_after)
+        may_resume = self._is_enabled and not request.meta.get("dont_retry")
+        return Policy(retries, self._statuses, accepted, self._limits.max_retry_after, may_resume)
 
     def _is_listed(self, exception: Exception) -> bool:
         return isinstance(exception, tuple(map(load_object, self._exceptions)))

@@ -60,6 +60,7 @@ class Fault(NamedTuple):
     # These two are for a fault that URLs inherit from another request, such as for robots.txt.
     sighting: Sighting | None = None
     status: int | None = None
+    made_progress: bool = False  # a download that broke will go on, so the attempt is not counted
 
     @property
     def is_before_request(self) -> bool:

@@ -1,4 +1,4 @@
-"""The run's side: owns the folder, and moves the draft of each ok row to its place."""
+"""Owns the folder of `save` for a run, and moves the draft of each `ok` row to its path."""
 
 import errno
 import shutil
@@ -12,13 +12,17 @@ from crawlerproj.items import Row, UrlItem
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.outcomes import CANCELLED
 from crawlerproj.outputs.atomic import scratch_folder
+from crawlerproj.saving import partial
 from crawlerproj.saving.drafts import SavePlan, unwritable
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class SaveFolder:
-    """A file appears in it by a rename. The drafts of a killed run go when the next one starts."""
+    """The folder of `save`. A file appears in it by a rename, so it is never seen half written.
+
+    Drafts lie in a hidden folder that is removed at the end, or after a kill by the next run.
+    """
 
     def __init__(
         self, path: str, max_size: int | None, fail: Callable[[BaseException], None]
@@ -33,11 +37,15 @@ class SaveFolder:
             is_no_folder = isinstance(error, FileExistsError | NotADirectoryError)
             reason = "it is not a folder" if is_no_folder else error.strerror
             raise UsageError(f"save={path} cannot be written: {reason}.") from None
-        with suppress(OSError):  # a cluster's workers may run as another user
-            shutil.copymode(self._root, drafts)
         self.plan = SavePlan(drafts, max_size)
+        for folder in (drafts, self.plan.partials):
+            with suppress(OSError):  # A cluster's workers may run as another user.
+                folder.mkdir(exist_ok=True)
+                shutil.copymode(self._root, folder)
+        self._cleanup.callback(partial.sweep, self.plan.partials)
 
     def commit(self, item: UrlItem) -> None:
+        """Moves the item's draft to its path if the item is `ok`, and removes it if not."""
         draft, item.result.draft = item.result.draft, None
         if item["outcome"] != "ok":
             if item.get("path"):
@@ -65,7 +73,7 @@ def size_limit(settings: BaseSettings, default: int) -> int | None:
 
 
 def has_file(folder: str, item: Row, notes: Row) -> bool:
-    """Whether the file of a stored result is still there, at its size."""
+    """Returns True if the file of a stored result is still there, at its size."""
     item = item | notes.get("untouched", {})
     try:
         return bool(Path(folder, item["path"]).stat().st_size == item["bytes"])

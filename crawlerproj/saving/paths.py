@@ -1,4 +1,4 @@
-"""Where in the folder a URL's body goes."""
+"""Chooses the path, within the folder of `save`, of each URL's body."""
 
 import mimetypes
 import re
@@ -42,11 +42,12 @@ _MORE_TYPES = {
 def path_for(
     address: Address, media_type: str, start: bytes, secrets: UrlSecrets | None = None
 ) -> str:
-    """As `3fa/report-9c1d07e2b6a84f15d.pdf`. Ten million URLs put 2,400 files into a folder.
+    """Returns a path such as `3fa/report-9c1d07e2b6a84f15d.pdf`.
 
-    The type and the `start` of the body matter only where the URL has no fitting suffix.
+    There are 4,096 folders, so ten million URLs put 2,400 files into each. The type and the `start`
+    of the body matter only where the URL has no fitting suffix.
     """
-    digest = sha256(_identity(address).encode()).hexdigest()
+    digest = digest_of(address)
     path = address.url.removeprefix(address.origin).partition("?")[0]
     segments = (secrets.hide(path) if secrets else path).split("/")
     name = unquote(segments[-1].partition(";")[0])
@@ -57,8 +58,12 @@ def path_for(
     return f"{digest[:3]}/{stem}-{digest[3:20]}{_suffix(own_suffix, media_type, start)}"
 
 
+def digest_of(address: Address) -> str:
+    return sha256(_identity(address).encode()).hexdigest()
+
+
 def _identity(address: Address) -> str:
-    """Whatever makes another fetch of it, but for the password."""
+    """Returns the URL with its user name. The password is left out, so that it may change."""
     url = address.url.removeprefix("https://") if address.scheme_inferred else address.url
     if not address.auth:
         return url
@@ -74,7 +79,7 @@ def _suffix(own: str, media_type: str, start: bytes) -> str:
     may_be_page = media_type in ("text/html", "")
     if may_be_page and _STARTS_AS_PAGE.match(start):  # such as a page about a picture
         return own if own in _OF_PAGES else ".html"
-    if start and not start.startswith(b"\x1f\x8b"):  # it may have been unpacked on the way
+    if start and not start.startswith(b"\x1f\x8b"):  # It may have been unpacked on the way.
         own = _UNPACKED.get(own, "" if own == ".gz" else own)
     if own and not _OF_PROGRAMS.fullmatch(own):
         return own
@@ -86,5 +91,5 @@ def _suffix(own: str, media_type: str, start: bytes) -> str:
 
 @cache
 def _types() -> mimetypes.MimeTypes:
-    """Python's own table, so that a path does not depend on the machine's."""
+    """Returns Python's own table of types, so that a path does not depend on the machine."""
     return mimetypes.MimeTypes()

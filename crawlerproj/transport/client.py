@@ -67,7 +67,8 @@ class Client:
                 sent = await self._result_of(exchange, remedy)
             except Exception as error:
                 may_lack_issuer = bool(transfer.breakage and transfer.breakage.may_lack_issuer)
-                return Sent(None, error, remedy, seconds, may_lack_issuer=may_lack_issuer)
+                flowed = transfer.last_piece_at - transfer.first_piece_at if transfer.sink else 0
+                return Sent(None, error, remedy, seconds, flowed, may_lack_issuer=may_lack_issuer)
             return sent._replace(seconds=seconds)
         finally:
             transfer.release()
@@ -99,6 +100,8 @@ class Client:
         max_size = request.meta.get("download_maxsize", self._max_size)
         transfer.reset(max_size, decodes=self._decompresses or not exchange.is_ordinary)
         transfer.sink = exchange.body.sink
+        if transfer.sink:
+            transfer.sink.prepare()
         is_heard = self._engine.has_receivers
         if is_heard(signals.bytes_received) or is_heard(signals.headers_received):
             transfer.watcher = Watcher(self._crawler, request, transfer)

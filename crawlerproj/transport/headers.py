@@ -78,10 +78,13 @@ class RequestHeaders:
         rows = self._listed.execute("SELECT origin FROM listed WHERE host = ?", (host,))
         return [origin for (origin,) in rows]
 
-    def lines(self, request: Request, fetch: Fetch) -> list[bytes]:
+    def lines(
+        self, request: Request, fetch: Fetch, for_range: Mapping[bytes, bytes] = {}
+    ) -> list[bytes]:
         own = request.headers
         if not (
             own
+            or for_range
             or fetch.auth
             or fetch.cookies
             or fetch.validators
@@ -112,7 +115,7 @@ class RequestHeaders:
         is_ours = fetch.target.purpose != "request"
         if is_ours and not may_send_secrets and self._has_login_for(fetch.host):
             added.pop(b"Authorization", None)  # Scrapy's middleware adds it over any scheme
-        fields |= added
+        fields |= added | {name: [value] for name, value in for_range.items()}
         fields.pop(b"Proxy-Authorization", None)  # it goes to the proxy alone
         return _lines(fields)
 

@@ -53,11 +53,14 @@ class Responses:
         status, flags = self._judge(exchange)
         is_download = transfer.received and (transfer.sink is not None or "truncated" in flags)
         download_seconds = time.monotonic() - transfer.first_piece_at if is_download else 0
-        if transfer.sink:
-            await transfer.finish_sink(status)
+        is_saved = transfer.sink and "download_stopped" not in flags
+        whole = await transfer.finish_sink(status) if is_saved else None
         if self._must_wait(transfer) and not exchange.fetch.target.is_direct:
             await self._wait_for_room()
         body, headers = transfer.body.read(), transfer.headers
+        if whole:
+            status, headers, body = 200, whole.headers, whole.body
+            flags = ["truncated"] if whole.is_truncated else []
         kind = _response_class(dict.get(headers, b"Content-Type", (b"",))[-1])
         if kind is Response:
             kind = responsetypes.from_args(headers=headers, url=request.url, body=body)
@@ -92,7 +95,8 @@ class Responses:
         if status is None or not transfer.has_whole_head:
             raise error_for(fault or _CUT_HEAD, status)
         if transfer.sink and fault and (status < 300 or transfer.received):
-            raise error_for(fault, status)
+            is_continuation = transfer.sink.is_continuation
+            raise error_for(transfer.sink.interrupt(fault), 200 if is_continuation else status)
         if transfer.truncated:
             flags.append("truncated")
         if not fault or status >= 300:  # the body of a redirect or an error page changes nothing

@@ -25,20 +25,37 @@ _MOST_HELD_COMPRESSED = 16 << 20
 _PIECE = 64 * 1024
 
 
+class WholeBody(NamedTuple):
+    """What one unbroken answer would have given, for a file that came in several parts."""
+
+    headers: Headers
+    body: bytes
+    is_truncated: bool
+
+
 class Sink(Protocol):
     """Takes a whole body as it comes. What a method raises ends the request."""
 
-    # `begin` sets these two.
+    request_headers: dict[bytes, bytes]  # set by `prepare`, to ask for the rest of a file
+    # `begin` sets these three.
     archive: bytes | None  # the file's own compression, by its name in Content-Encoding
     is_endless: bool  # it is a live stream, such as a camera's
+    is_continuation: bool  # the body is a later part of a file, so it is never decoded
+
+    def prepare(self) -> None:
+        """Is called just before the request is sent."""
 
     def begin(self, status: int, headers: Headers) -> bool:
-        """Whether it wants this response's body."""
+        """Returns True if it wants this response's body."""
 
-    def write(self, piece: bytes) -> bool:
-        """Whether the response, too, should hold this piece."""
+    def write(self, piece: bytes, is_decoded: bool) -> bool:
+        """Returns True if the response should hold this piece too."""
 
-    async def finish(self) -> None: ...
+    def interrupt(self, fault: Fault) -> Fault:
+        """Is called when the body breaks off. Returns the fault, with any progress noted."""
+
+    async def finish(self) -> WholeBody | None:
+        """Returns the whole file's response if this body was its last part."""
 
     def discard(self) -> None: ...
 
@@ -107,10 +124,15 @@ class Transfer:
             self._compressed.clear()
             self._compressed = None
 
-    async def finish_sink(self, status: int) -> None:
-        if self.sink and (self._has_begun_body or self.sink.begin(status, self.headers)):
-            await self.sink.finish()
-            self.sink = None
+    async def finish_sink(self, status: int) -> WholeBody | None:
+        if not (self.sink and (self._has_begun_body or self.sink.begin(status, self.headers))):
+            return None
+        whole, self.sink = await self.sink.finish(), None
+        return whole
+
+    @property
+    def range_headers(self) -> dict[bytes, bytes]:
+        return self.sink.request_headers if self.sink else {}
 
     def set(self, option: int, value: Any) -> None:
         """Options last from one request to the next, so only changes are passed on."""
@@ -261,7 +283,8 @@ class Transfer:
                 self._compressed.append(data)
                 return True
             for piece in self._decoder.feed(data) if self._decoder else (data,):
-                if self.sink and not (self.sink.write(piece) and self._room > 0):
+                is_decoded = bool(self._decoder and not self._decoder.keeps_archive)
+                if self.sink and not (self.sink.write(piece, is_decoded) and self._room > 0):
                     self.truncated = self.truncated or bool(piece)
                     continue
                 self.truncated = len(piece) > self._room
@@ -284,6 +307,9 @@ class Transfer:
         self.first_piece_at, self._has_begun_body = self.last_piece_at, True
         if self.sink and not self.sink.begin(self._status_in_head(), self.headers):
             self.sink = None
+        if self.sink and self.sink.is_continuation:
+            self._keeps_archive = True
+            return
         if not (encodings := self._encodings()):
             return
         self._decoder = Decoder(encodings, self.sink.archive if self.sink else None)

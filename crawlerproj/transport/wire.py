@@ -140,7 +140,7 @@ class Wire:
                 option(name, value)
         option(pycurl.TIMEOUT_MS, 0 if transfer.sink else milliseconds(seconds))
         option(pycurl.BUFFERSIZE, _SAVING_BUFFER if transfer.sink else _BUFFER)
-        option(pycurl.HTTPHEADER, self.headers.lines(request, fetch))
+        option(pycurl.HTTPHEADER, self.headers.lines(request, fetch, transfer.range_headers))
         option(pycurl.FRESH_CONNECT, int(is_fresh))
         option(pycurl.FORBID_REUSE, int(exchange.connection.closes and not exchange.route.proxy))
         # Unless it never expires, libcurl walks its whole cache of addresses after each transfer.
@@ -241,7 +241,7 @@ class Wire:
             transfer.peer = curl.getinfo(pycurl.PRIMARY_IP)
         tls = self.tls
         context = tls.context_for(exchange.quirks, tls.verifies) if exchange.is_https else None
-        lines = self.headers.lines(exchange.request, exchange.fetch)
+        lines = self.headers.lines(exchange.request, exchange.fetch, transfer.range_headers)
         await tolerant.converse(connection, exchange, context, lines)
 
 

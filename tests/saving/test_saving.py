@@ -115,7 +115,7 @@ async def test_an_archive_is_saved_as_it_was_published(serve, crawl, store):
         "/about/a.tar.gz": (labelled(gzip.compress(HTML.encode()), "text/html"), HTML.encode()),
     }
     web = serve({path: answer for path, (answer, _) in cases.items()})
-    run = await crawl(map(web.url, cases), save=store)
+    run = await crawl(map(web.url, cases), save=store, checks="-wrong_type")
     assert contents(run, store) == [body for _, body in cases.values()]
 
 
