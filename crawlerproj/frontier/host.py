@@ -18,6 +18,8 @@ from crawlerproj.model.outcomes import EXCLUDED, Fault
 from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.statuses import wait_too_long_fault
 
+_TRIALS_BY_CHANCE = 2  # a flaky host seldom fails more than these in a row
+
 
 class RobotsRequest(Enum):
     """Who has a request out for an origin's robots.txt."""
@@ -243,6 +245,8 @@ class Host:
         )
         if breaker.state is State.WAITING:
             self.state.throttle.undo_run()
+            if breaker.failed_trials > _TRIALS_BY_CHANCE:
+                self.state.throttle.end_flakiness()
         elif (
             breaker.are_refusals_the_pages_own and result.is_refusal and not result.blames_our_pace
         ):

@@ -78,6 +78,12 @@ class Throttle:
         """Restores the pace, since the refusals have turned out to be those of bad pages."""
         self.rate, self.is_flaky, self.refusals_in_a_row = inf, False, 0
 
+    def end_flakiness(self) -> None:
+        """Takes refusals for overload again, and asks for more evidence the next time."""
+        if self.is_flaky:
+            self.is_flaky, self.refusals_in_a_row = False, 1
+            self.flaky_margin *= 2
+
     def _look_for_flakiness(self, gap: float, now: float) -> None:
         if self.best_served_rate * gap >= self.flaky_margin:
             self.is_flaky, self.rate, self.refusal_share = True, inf, 0.25
@@ -88,8 +94,7 @@ class Throttle:
     def _review_flakiness(self) -> None:
         self.refusal_share += _SHARE_SMOOTHING * (1 - self.refusal_share)
         if self.refusal_share > _MOST_FLAKY_SHARE or self.refusals_in_a_row >= _MOST_FLAKY_RUN:
-            self.is_flaky, self.refusals_in_a_row = False, 1
-            self.flaky_margin *= 2
+            self.end_flakiness()
 
     def _slow_down(self, gap: float, served: float, now: float) -> None:
         rate = 1 / max(gap, 1e-9)

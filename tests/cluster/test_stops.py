@@ -100,14 +100,14 @@ async def test_an_outage_that_every_process_waits_out_counts_once(serve, crawl, 
         requests = [seen for seen in proxy.log if "x-pid" in seen.headers]
         by_process = Counter(seen.headers["x-pid"] for seen in requests)
         has_begun = len(by_process) == 2 and min(by_process.values()) > 8
-        if has_begun and (not failed or time.monotonic() < failed[0] + 2):
+        if has_begun and (not failed or time.monotonic() < failed[0] + 7):
             failed.append(time.monotonic())
             return page(status=502, headers={"Proxy-Status": "relay; error=connection_refused"})
         return after(0 if failed else 0.2)
 
     proxy = serve(relay)
     monkeypatch.setenv("http_proxy", proxy.url(""))
-    urls = [f"http://s{host}.test/{number}" for host in range(16) for number in range(30)]
+    urls = [f"http://s{host}.test/" for host in range(200)]
     run = await crawl(urls, RETRY_TIMES=1, **ONE_BY_ONE)
     assert set(run.column("outcome")) == {"ok"}
     assert run.crawler.stats.get_value("outage/count") == 1

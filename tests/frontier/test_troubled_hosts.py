@@ -107,9 +107,24 @@ def test_an_announced_quota_is_never_exceeded(most, window, seed):
     assert simulation.seconds <= (120 / (most - 3) + 1) * (window + 2) + 15
 
 
-def test_a_quota_that_resets_too_late_ends_the_host():
-    simulation = one_host(lambda *_: AttemptResult(200, quota=Quota(0, 3600)))
-    assert results(simulation)["throttled"] >= 196
+def test_a_spent_quota_ends_a_host_only_when_refusals_bear_it_out():
+    spent, refused = (AttemptResult(one, None, 0.05, quota=Quota(0, 3600)) for one in (200, 429))
+    assert results(one_host(lambda *_: spent)) == {"ok": 200}
+    simulation = one_host(lambda _, now: refused if now > START + 1 else spent)
+    assert results(simulation)["throttled"] > 100 and simulation.seconds < 20
+    assert len(simulation.starts) < results(simulation)["ok"] + 12
+
+
+def test_one_routes_spent_quota_costs_only_that_route():
+    refused = AttemptResult(429, quota=Quota(0, 3600))
+    simulation = one_host(lambda fetch, _: refused if fetch.url.endswith("5") else FINE)
+    assert results(simulation) == {"ok": 180, "throttled": 20}
+
+
+def test_a_503_with_a_wait_past_the_limit_is_the_pages_state():
+    closed = AttemptResult(503, retry_after=86_400)
+    simulation = one_host(lambda fetch, _: closed if fetch.url.endswith("5") else FINE)
+    assert results(simulation) == {"ok": 180, "http": 20} and len(simulation.starts) == 200
 
 
 @pytest.mark.parametrize("share", [0.1, 0.2, 0.3])
