@@ -94,7 +94,10 @@ class Attempts:
             assert sent.error
             if isinstance(sent.error, FetchError):
                 sent.error.remedy = sent.remedy
-            raise sent.error
+            try:
+                raise sent.error
+            finally:
+                del sent  # the error's traceback holds this frame, which would make a cycle
         return sent.response, result
 
     async def _exchange(self, request: Request, body: BodyOptions, permit: Permit) -> Sent:
