@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
 from benchmarks.contenders import ours
 from benchmarks.measuring import Table, measure, require, write_list
 from benchmarks.nginx import Nginx, page_of
@@ -89,12 +91,13 @@ def _stop(folder: Path, count: int, seconds: int) -> dict[str, str]:
 
     def terminate_once(child: subprocess.Popen, elapsed: float) -> None:
         if elapsed >= seconds and not signalled_at:
-            signalled_at.append(elapsed)
+            signalled_at.append((elapsed, sum(psutil.Process(child.pid).cpu_times()[:2])))
             child.terminate()
 
     command = ours("out.csv", file="urls.txt", JOBDIR="state")
     usage = measure(command, folder, verdicts=(143,), on_tick=terminate_once)
-    took, started = usage.seconds - signalled_at[0], time.monotonic()
+    ((elapsed, cpu_before),) = signalled_at
+    took, started = usage.seconds - elapsed, time.monotonic()
     out, copy = folder / "out.csv", folder / "copy.csv"
     with out.open(newline="") as source, copy.open("w", newline="") as target:
         csv.writer(target).writerows(reader := csv.reader(source))
@@ -105,6 +108,7 @@ def _stop(folder: Path, count: int, seconds: int) -> dict[str, str]:
     return {
         "Rows": f"{count:,}",
         "Stop": f"{took:.0f} s",
+        "Its CPU": f"{usage.cpu - cpu_before:.0f} s",
         "Over the copy": f"{took / copying:.1f} ×",
         "Peak memory": f"{usage.megabytes:.0f} MB",
         "Peak disk": f"{usage.disk_megabytes:,.0f} MB",

@@ -37,14 +37,14 @@ _BARE_HOST = re.compile(
     rf"|(?:{_LABEL}\.)+(?![\d_-]){_LABEL}\.?)(?::(\d+))?(?:[/?#]|$)",
     re.IGNORECASE,
 )
-_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_OCTET = r"(?:1[0-9]{0,2}+|2(?:[0-4][0-9]?|5[0-5]?|[6-9]|)|[3-9][0-9]?+|0)"
+_UNCHANGED = "A-Za-z0-9_~.%+,=&;-"  # characters that a path or a query keeps as they are
 # A line that has no decoration and that browsers would not respell, as most lines are.
 _PLAIN = re.compile(
-    r"(https?://)?+"
-    rf"((?:(?!xn--)[a-z0-9-]{{1,63}}+\.){{1,8}}+[a-z]{{2,63}}+|{_OCTET}(?:\.{_OCTET}){{3}})"
-    r"(:(?!80\b|443\b)(?:[1-5]\d{4}|6[0-4]\d{3}|[1-9]\d{0,3}))?"
-    r"((?:/(?!\.|%2[eE])[\w~.%+,=&;-]*+)++(?:\?[\w~.%+,=&;/-]*+)?+)?",
-    re.ASCII,
+    r"(https?://|)"
+    rf"({_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}|(?:(?!xn--)[a-z0-9-]++\.)++[a-z]{{2,}}+)"
+    r"(:(?!80\b|443\b)(?:[1-5][0-9]{4}|6[0-4][0-9]{3}|[1-9][0-9]{0,3})|)"
+    rf"((?:/(?!\.|%2[eE])[{_UNCHANGED}]*+)++(?:\?[/{_UNCHANGED}]*+|)|)"
 )
 _PARTS = re.compile(r"(https?://)(?:([^/@]*)@)?(\[[^\]]*\]|[^/:]*)(:\d+)?([^#]*)")
 _BULLET = re.compile(r"(?:[-*+•◦▪–]|\d{1,6}[.)])\s+(?=[<\[]|https?://|www\.)", re.IGNORECASE)
@@ -98,7 +98,7 @@ def plain_url(text: str) -> tuple[str, ...] | None:
     plain = _PLAIN.fullmatch(text)
     if not plain or len(text) > MAX_LINE:
         return None
-    scheme, host, port, _ = parts = plain.groups("")
+    scheme, host, port, _ = parts = plain.groups()
     return parts if scheme or port or not _is_file_ending(host.rpartition(".")[2]) else None
 
 

@@ -113,7 +113,7 @@ class Seeder:
         self._recorder.flush()
         if self._arguments.shard:
             entries = [entry for entry in entries if self._is_in_shard(self.candidate(entry))]
-        lines = [self._line_of(entry) for entry in entries]
+        lines = list(map(self._line_of, entries))
         stands_from = 1 if self._reuse.keeps_young else self._state.run_start
         wanted = self._lines.append_after_stop(lines, stands_from)
         candidates = [self.candidate(entries[one.place]) for one in wanted]
@@ -129,7 +129,7 @@ class Seeder:
         key = f"{scheme or 'https://'}{host}{port}{path or '/'}"
         if not scheme and self._may_fall_back(key, host):
             key += GUESSED
-        return key, number, text, _packed(cells)
+        return key, number, text, _packed(cells) if cells else None
 
     def _take_up(self, wanted: list[Wanted], candidates: Sequence[Candidate]) -> None:
         """Queues each fetch, unless it has a result already or needs no request."""
