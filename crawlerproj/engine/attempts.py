@@ -16,6 +16,7 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from crawlerproj.engine.frontier_service import FetchOwner, FrontierService, Permit
 from crawlerproj.frontier.attempts import AttemptResult, Sightings
+from crawlerproj.frontier.frontier import ConnectOutlook
 from crawlerproj.frontier.quota import QUOTA_MARKS, parse_quota, parse_retry_after
 from crawlerproj.model.exits import CrawlError
 from crawlerproj.model.fetch import META_KEY, Fetch, Remedy
@@ -25,7 +26,7 @@ from crawlerproj.model.statuses import REFUSALS
 from crawlerproj.pages.checking import looks_for_walls, wall_in
 from crawlerproj.pages.text import header
 from crawlerproj.transport.client import Client
-from crawlerproj.transport.errors import FetchError, NotSent, error_for, fault_of
+from crawlerproj.transport.errors import WANTS_CERTIFICATE, FetchError, NotSent, error_for, fault_of
 from crawlerproj.transport.exchange import (
     BodyOptions,
     ConnectionOptions,
@@ -33,6 +34,7 @@ from crawlerproj.transport.exchange import (
     Sent,
     SlowConnection,
 )
+from crawlerproj.transport.quirks import Breakage
 
 if TYPE_CHECKING:
     from crawlerproj.engine.chain_repair import ChainRepair
@@ -45,7 +47,7 @@ _QUICK_LOOKUP = 0.25  # a slower one lends out its slot
 _HELD_RESENDS = 3  # after that many dead connections, libcurl may send again by itself
 _STOOD_STILL = 1.0  # a timeout that is noticed this late shows that the process was suspended
 _QUOTA_MARKS = frozenset(name.encode() for name in QUOTA_MARKS)
-_NO_BODY_OPTIONS = BodyOptions()
+_NO_BODY_OPTIONS, _UNBROKEN = BodyOptions(), Breakage(0)
 _spelt = lru_cache(maxsize=1024)(str)
 
 
@@ -105,17 +107,26 @@ class Attempts:
         client = self._client
         exchange = await permit.lend_slot_after(_QUICK_LOOKUP, client.prepare(request))
         await permit.wait_until_ready(exchange.route.servers)
-        exchange.body, exchange.connection = body, self._connection_options(exchange, permit)
+        outlook = permit.outlook
+        is_decisive = outlook.needs_whole_timeout or self._is_last(request, exchange.fetch)
+        exchange.connection = self._connection_options(exchange, permit, outlook, is_decisive)
+        exchange.body = body
         sent = await client.send(exchange)
-        fault = sent.error and fault_of(sent.error)
+        fault, breakage = sent.error and fault_of(sent.error), sent.breakage or _UNBROKEN
         if sent.may_be_proxys:
             await permit.renew()
             if fault := await client.ask_proxy_for_tunnel(exchange):
                 return Sent(None, error_for(fault), seconds=sent.seconds)
-        elif fault and sent.may_lack_issuer and exchange.fetch.target.purpose != "issuer":
+        elif fault and breakage.may_lack_issuer and exchange.fetch.target.purpose != "issuer":
             if fault := await self._chains.repair(exchange, fault, permit):
                 return sent._replace(error=error_for(fault))
             return sent._replace(remedy=exchange.fetch.remedy or Remedy())
+        elif (
+            fault and breakage.may_lack_client_certificate and (is_decisive or not fault.retryable)
+        ):
+            await permit.renew()
+            if await client.wire.connector.is_asked_for_certificate(exchange):
+                return sent._replace(error=error_for(WANTS_CERTIFICATE))
         elif fault and _has_stood_still(exchange, sent, fault):
             return sent._replace(error=error_for(fault._replace(cause=Cause.THIS_PROCESS)))
         return sent
@@ -130,16 +141,23 @@ class Attempts:
         response = await self._handlers.download_request_async(request)
         return Sent(response, seconds=time.monotonic() - started)
 
-    def _connection_options(self, exchange: Exchange, permit: Permit) -> ConnectionOptions:
-        fetch, meta, outlook = exchange.fetch, exchange.request.meta, permit.outlook
-        retries = meta.get("max_retry_times", self._frontier.frontier.limits.retries)
-        is_last = fetch.retries >= retries or meta.get("dont_retry") or fetch.target.has_one_attempt
+    def _is_last(self, request: Request, fetch: Fetch) -> bool:
+        if request.meta.get("dont_retry") or fetch.target.has_one_attempt:
+            return True
+        retries: int = request.meta.get("max_retry_times", self._frontier.frontier.limits.retries)
+        return fetch.retries >= retries
+
+    def _connection_options(
+        self, exchange: Exchange, permit: Permit, outlook: ConnectOutlook, is_decisive: bool
+    ) -> ConnectionOptions:
+        """Returns how to connect. An attempt is decisive if a row or a host depends on it."""
+        fetch = exchange.fetch
         if_slow = None
         if not (outlook.is_proven or (fetch.remedy and fetch.remedy.keeps_slot)):
             if_slow = SlowConnection(permit.lend_slot, permit.take_slot, outlook.is_doubtful)
         is_spaced = permit.may_lag < inf and fetch.resends < _HELD_RESENDS
         return ConnectionOptions(
-            timeout=inf if is_last or outlook.needs_whole_timeout else self._connect_timeout,
+            timeout=inf if is_decisive else self._connect_timeout,
             is_fresh=fetch.target.is_look,
             closes=outlook.may_close or fetch.target.is_look,
             keeps_session=not outlook.is_brief,

@@ -66,9 +66,8 @@ class Client:
             try:
                 sent = await self._result_of(exchange, remedy)
             except Exception as error:
-                may_lack_issuer = bool(transfer.breakage and transfer.breakage.may_lack_issuer)
                 flowed = transfer.last_piece_at - transfer.first_piece_at if transfer.sink else 0
-                return Sent(None, error, remedy, seconds, flowed, may_lack_issuer=may_lack_issuer)
+                return Sent(None, error, remedy, seconds, flowed, breakage=transfer.breakage)
             return sent._replace(seconds=seconds)
         finally:
             transfer.release()

@@ -45,6 +45,19 @@ class Connector:
             peer = parse_ip(curl.getinfo(pycurl.PRIMARY_IP))
         return shown, exchange.fetch.address_behind_proxy if exchange.route.proxy else peer
 
+    async def is_asked_for_certificate(self, exchange: Exchange) -> bool:
+        """Returns True if the server asks for a client certificate in its handshake.
+
+        Before TLS 1.3, such a server ends the handshake just as a broken one does.
+        """
+        steps: list[bytes] = []
+        with suppress(pycurl.error), self.handle(exchange, exchange.timeout) as curl:
+            curl.setopt(pycurl.URL, exchange.fetch.origin)
+            curl.setopt(pycurl.DEBUGFUNCTION, lambda _, data: steps.append(data[:80]))
+            curl.setopt(pycurl.VERBOSE, 1)
+            await self._multi.add_handle(curl)
+        return any(b"(IN), TLS handshake, Request CERT" in step for step in steps)
+
     async def tunnel_status(self, exchange: Exchange) -> int:
         """Returns what the proxy answers when asked for a bare connection, or 0 for nothing."""
         with self.handle(exchange, exchange.timeout) as curl:

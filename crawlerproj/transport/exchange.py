@@ -10,7 +10,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from crawlerproj.model.fetch import Fetch, Remedy
-from crawlerproj.transport.quirks import Quirks
+from crawlerproj.transport.quirks import Breakage, Quirks
 from crawlerproj.transport.routes import Route
 from crawlerproj.transport.transfer import Sink, Transfer
 
@@ -55,7 +55,7 @@ class Sent(NamedTuple):
     download_seconds: float = 0  # those of them in which a large body came
     cert_expires: str | None = None
     remark: str | None = None
-    may_lack_issuer: bool = False  # the server may have left out an intermediate certificate
+    breakage: Breakage | None = None  # what libcurl said, if the transfer failed
     may_be_proxys: bool = False  # the response is an error that the proxy itself may have made
 
 
