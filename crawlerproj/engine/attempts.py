@@ -34,7 +34,6 @@ from crawlerproj.transport.exchange import (
     Sent,
     SlowConnection,
 )
-from crawlerproj.transport.quirks import Breakage
 
 if TYPE_CHECKING:
     from crawlerproj.engine.chain_repair import ChainRepair
@@ -47,7 +46,7 @@ _QUICK_LOOKUP = 0.25  # a slower one lends out its slot
 _HELD_RESENDS = 3  # after that many dead connections, libcurl may send again by itself
 _STOOD_STILL = 1.0  # a timeout that is noticed this late shows that the process was suspended
 _QUOTA_MARKS = frozenset(name.encode() for name in QUOTA_MARKS)
-_NO_BODY_OPTIONS, _UNBROKEN = BodyOptions(), Breakage(0)
+_NO_BODY_OPTIONS = BodyOptions()
 _spelt = lru_cache(maxsize=1024)(str)
 
 
@@ -104,7 +103,7 @@ class Attempts:
 
     async def _exchange(self, request: Request, body: BodyOptions, permit: Permit) -> Sent:
         """Looks the host up, sends the request, and makes any connection that must explain it."""
-        client = self._client
+        client, purpose = self._client, request.meta[META_KEY].target.purpose
         exchange = await permit.lend_slot_after(_QUICK_LOOKUP, client.prepare(request))
         await permit.wait_until_ready(exchange.route.servers)
         outlook = permit.outlook
@@ -112,18 +111,16 @@ class Attempts:
         exchange.connection = self._connection_options(exchange, permit, outlook, is_decisive)
         exchange.body = body
         sent = await client.send(exchange)
-        fault, breakage = sent.error and fault_of(sent.error), sent.breakage or _UNBROKEN
+        fault, breakage = sent.error and fault_of(sent.error), sent.breakage
         if sent.may_be_proxys:
             await permit.renew()
             if fault := await client.ask_proxy_for_tunnel(exchange):
                 return Sent(None, error_for(fault), seconds=sent.seconds)
-        elif fault and breakage.may_lack_issuer and exchange.fetch.target.purpose != "issuer":
+        elif fault and breakage and breakage.may_lack_issuer and purpose != "issuer":
             if fault := await self._chains.repair(exchange, fault, permit):
                 return sent._replace(error=error_for(fault))
             return sent._replace(remedy=exchange.fetch.remedy or Remedy())
-        elif (
-            fault and breakage.may_lack_client_certificate and (is_decisive or not fault.retryable)
-        ):
+        elif fault and (is_decisive or not fault.retryable) and _was_cut_off(exchange, sent):
             await permit.renew()
             if await client.wire.connector.is_asked_for_certificate(exchange):
                 return sent._replace(error=error_for(WANTS_CERTIFICATE))
@@ -193,6 +190,12 @@ class Attempts:
 
         excludes = getattr(self._crawler.spider, "excludes_url", lambda url: False)
         return ChainRepair(self._client, self._send_own, excludes)
+
+
+def _was_cut_off(exchange: Exchange, sent: Sent) -> bool:
+    """Returns True if a server has ended a TLS connection before any answer."""
+    has_no_status = isinstance(sent.error, FetchError) and not sent.error.status
+    return bool(exchange.is_https and has_no_status and sent.breakage and sent.breakage.was_cut_off)
 
 
 def _has_stood_still(exchange: Exchange, sent: Sent, fault: Fault) -> bool:

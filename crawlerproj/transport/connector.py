@@ -48,7 +48,7 @@ class Connector:
     async def is_asked_for_certificate(self, exchange: Exchange) -> bool:
         """Returns True if the server asks for a client certificate in its handshake.
 
-        Before TLS 1.3, such a server ends the handshake just as a broken one does.
+        Many such servers end the connection just as a broken one does.
         """
         steps: list[bytes] = []
         with suppress(pycurl.error), self.handle(exchange, exchange.timeout) as curl:

@@ -21,7 +21,7 @@ _REFUSED_HEAD = (
 )
 _BROKEN_OFF = (pycurl.E_GOT_NOTHING, pycurl.E_SEND_ERROR, pycurl.E_RECV_ERROR)
 _OLD_TLS = re.compile("legacy renegotiation|key too (small|weak)")
-_ENDED = re.compile("alert handshake failure|unexpected eof|ssl_error_syscall|reset by peer")
+_ENDED = re.compile("alert handshake failure|unexpected (tls )?eof|ssl_error_syscall|reset by peer")
 # OpenSSL's X509_V_ERR codes for an issuer that is absent, unknown or expired.
 _MAYBE_INCOMPLETE = (2, 10, 19, 20, 21)
 
@@ -55,8 +55,8 @@ class Breakage(NamedTuple):
         return is_refused and self.verify_code in _MAYBE_INCOMPLETE
 
     @property
-    def may_lack_client_certificate(self) -> bool:
-        return self.code == pycurl.E_SSL_CONNECT_ERROR and bool(_ENDED.search(self.message.lower()))
+    def was_cut_off(self) -> bool:
+        return bool(_ENDED.search(self.message.lower()))
 
 
 def remedy_for(quirks: Quirks, breakage: Breakage, is_https: bool) -> Remedy | None:

@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import certifi
+import pycurl
 import pytest
 import trustme
 
+from crawlerproj.transport.exchange import Exchange
 from crawlerproj.transport.tls import Authorities
 from tests.support.programs import running
 from tests.support.web import Web, free_port, page
@@ -164,3 +166,34 @@ async def test_the_machines_own_store_is_trusted(
     assert run.column("error") == [None, None, None, "tls"]
     with closing(Authorities()) as merged:
         assert Path(merged.path).read_bytes().count(b"BEGIN") == bundled.count(b"BEGIN") + 3
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+async def test_a_server_that_wants_a_client_certificate_is_not_dead(
+    serve, crawl, authority, version
+):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(HERE).configure_cert(context)
+    context.verify_mode, context.maximum_version = ssl.CERT_REQUIRED, version
+    run = await crawl([serve(tls=context).url()], fields="verdict", ROBOTSTXT_OBEY=1)
+    assert run.column("verdict", "detail") == [
+        ("unknown", "The server wants a client certificate.")
+    ]
+
+
+async def test_a_bare_name_falls_back_to_http_from_the_hosting_companys_certificate(
+    serve, serve_tls, crawl, authority, names, monkeypatch
+):
+    hosting, site = serve_tls(authority.issue_cert("hosting.test")), serve()
+    ports = [
+        f"::{HERE}:{hosting.port}",
+        f"::{HERE}:{site.port}",
+    ]  # binding the real ones needs root
+    way_options = Exchange.way_options
+    monkeypatch.setattr(
+        Exchange,
+        "way_options",
+        lambda self: way_options(self) | {pycurl.CONNECT_TO: [ports[not self.is_https]]},
+    )
+    run = await crawl([HERE, f"https://{HERE}/"], ROBOTSTXT_OBEY=1)
+    assert run.column("error", "final_url") == [(None, f"http://{HERE}/"), ("tls", None)]
