@@ -52,7 +52,7 @@ class Origin:
         fault = result.fault
         if result.status:
             self.has_answered, self.https_fault = True, None
-        elif fault and (fault.no_tls or fetch.may_fall_back(fault)):
+        elif fault and fetch.rules_out_https(fault):
             if not self.has_answered:
                 self.https_fault = fault._replace(sighting=fetch.sighting)
             self.has_been_slow_to_connect |= result.is_timeout

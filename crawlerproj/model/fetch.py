@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 from crawlerproj.model.networks import IP
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.pickling import pickled_by_position
-from crawlerproj.model.sightings import PLAIN, Sighting, Signature
+from crawlerproj.model.sightings import PLAIN, Cause, Sighting, Signature
 from crawlerproj.model.urls import Address, address_of, endpoint
 
 META_KEY = "crawlerproj_fetch"  # where a Scrapy request carries its fetch
@@ -167,14 +167,16 @@ class Fetch:
             return refetch.attempts
         return self.retries if self.is_retry_pending else self.retries + 1
 
-    def may_fall_back(self, fault: Fault) -> bool:
-        """Returns True if it was typed with no scheme, and http may work where https has not.
+    def rules_out_https(self, fault: Fault) -> bool:
+        """Returns True if a browser would try http after this fault, for a name with no scheme.
 
         A port that has shown a bad certificate speaks TLS, so that counts only for the usual ports.
         """
-        if not self.scheme_inferred:
-            return False
-        return fault.no_tls or (fault.error == "tls" and endpoint(self.origin)[1] == 443)
+        is_bad_tls = fault.error == "tls" and fault.cause is not Cause.CLIENT_CERTIFICATE
+        return fault.no_tls or (is_bad_tls and endpoint(self.origin)[1] == 443)
+
+    def may_fall_back(self, fault: Fault) -> bool:
+        return self.scheme_inferred and self.rules_out_https(fault)
 
     def begin_attempt(self) -> None:
         if self.is_retry_pending or self.fault:

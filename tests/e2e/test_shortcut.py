@@ -7,7 +7,7 @@ from crawlerproj.engine.shortcut import Shortcut
 from tests.support.web import by_path, free_port, links, page
 
 SIGNALS = ("request_scheduled", "request_reached_downloader", "response_received", "spider_error")
-TIMES = ("elapsed_ms", "fetched_at")
+TIMES = ("elapsed_ms", "checked_at")
 
 
 def site(seen):
@@ -16,9 +16,7 @@ def site(seen):
     return None if seen.path == "/hang-up" else by_path(seen)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"follow": "site"}, {"fields": "verdict,h1", "CLOSESPIDER_ITEMCOUNT": 50}]
-)
+@pytest.mark.parametrize("options", [{}, {"follow": "site"}, {"fields": "verdict,h1"}])
 async def test_the_shortcut_and_the_engine_give_the_same_crawl(serve, crawl, monkeypatch, options):
     web = serve(site, robots=lambda _: page("User-agent: *\nDisallow: /private"))
     paths = ["/", "/", "/links", "/hops/3", "/status/404", "/status/500", "/hang-up", "/private"]
@@ -47,5 +45,6 @@ async def test_the_shortcut_and_the_engine_give_the_same_crawl(serve, crawl, mon
         counts = {name: stats[name] for name in stats if name.endswith(("_count", "queued"))}
         return run.code, rows, counts, sorted(heard)
 
-    assert await observe(True) == await observe(False)
+    for ours, scrapys in zip(await observe(True), await observe(False), strict=True):
+        assert ours == scrapys
     assert chosen[0] and not chosen[1]
