@@ -13,10 +13,13 @@ from crawlerproj.model.fetch import AssetUse, Fetch
 from crawlerproj.transport.cookies import cookie_header
 from crawlerproj.transport.decoding import ACCEPT_ENCODING
 
-_CREDENTIALS = (b"Authorization", b"Cookie")
+# A default header with such a name is a credential, and goes only to the hosts that are listed.
+_CREDENTIAL = re.compile(
+    rb"^(?!proxy-).*(auth|cookie|key|token|session|secret|passw|credential|signature|jwt|bypass)",
+    re.IGNORECASE,
+)
 # Any other header that the user gives to one host may be a key.
 _NEVER_SECRET = (b"Accept", b"Accept-Encoding", b"Accept-Language", b"User-Agent")
-_KEY_HEADER = re.compile(rb"auth|key|token|session", re.IGNORECASE)
 _REFERRER_POLICIES: dict[str, Callable[[], referer.ReferrerPolicy]] = {
     "no-referrer": referer.NoReferrerPolicy,
     "never": referer.NoReferrerPolicy,
@@ -44,9 +47,8 @@ class RequestHeaders:
         self._defaults = _encode(defaults)
         if settings.getbool("COMPRESSION_ENABLED"):
             self._defaults = {b"Accept-Encoding": [ACCEPT_ENCODING], **self._defaults}
-        self._credentials = {
-            name: self._defaults.pop(name) for name in _CREDENTIALS if name in self._defaults
-        }
+        secret_names = list(filter(_CREDENTIAL.match, self._defaults))
+        self._credentials = {name: self._defaults.pop(name) for name in secret_names}
         self._by_host = {
             host: _encode(own["headers"])
             for host, own in settings["DOWNLOAD_SLOTS"].items()
@@ -61,9 +63,7 @@ class RequestHeaders:
 
     def signs_in_to(self, host: str) -> bool:
         """Returns True if requests for the host's pages may carry a login, a cookie or a key."""
-        if self._has_login_for(host) or any(map(_KEY_HEADER.search, self._defaults)):
-            return True
-        if self._credentials and self.listed_origins(host):
+        if self._has_login_for(host) or (self._credentials and self.listed_origins(host)):
             return True
         return any(name not in _NEVER_SECRET for name in self._by_host.get(host, ()))
 
@@ -161,7 +161,7 @@ def _encode(headers: Mapping[str, str | None], encoding: str = "utf-8") -> _Fiel
 
 
 def _lines(fields: _Fields) -> list[bytes]:
-    """To libcurl, `Name;` is an empty header, and `Name:` takes one of its own away."""
+    """Returns the lines for libcurl, to which `Name;` is an empty header and `Name:` is none."""
     lines = [
         b"%b: %b" % (name, value) if value else name + b";"
         for name, values in fields.items()

@@ -143,11 +143,14 @@ async def test_default_credentials_are_for_listed_hosts(serve, crawl):
         }
         return pages.get(seen.path, page())
 
-    web, headers = serve(site, hosts=2), {"Authorization": "secret"}
+    secret_names = ("authorization", "x-api-key", "private-token", "cf-access-client-secret")
+    web, headers = serve(site, hosts=2), dict.fromkeys([*secret_names, "x-team"], "secret")
     await crawl([web.url("/moved")], follow="site", DEFAULT_REQUEST_HEADERS=headers)
     await crawl(sitemap=web.url("/map.xml"), DEFAULT_REQUEST_HEADERS=headers)
     assert [seen.path for seen in web.on(1)] == ["/", "/linked", "/mapped"]
-    assert sent_with("authorization", web) == set(map(web.url, ["/moved", "/map.xml", "/mapped"]))
+    for name in secret_names:
+        assert sent_with(name, web) == set(map(web.url, ["/moved", "/map.xml", "/mapped"]))
+    assert all("x-team" in seen.headers for seen in web.log)
 
 
 async def test_a_filtered_name_is_not_this_machine(crawl, names):
