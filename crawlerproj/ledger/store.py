@@ -42,7 +42,8 @@ _FIND_UNREACHED = (
         AND NOT EXISTS (SELECT 1 FROM lines WHERE fetch = fetches.id)""",
     f"""WITH RECURSIVE
         failed(key) AS (
-            SELECT key FROM fetches LEFT JOIN results ON fetch = id
+            SELECT key FROM fetches
+            LEFT JOIN results ON fetch = id AND results.session >= :start AND state
             WHERE EXISTS (SELECT 1 FROM unseen) AND fetches.session >= :start
             AND json_extract(item, '$.outcome') IS NOT 'ok'
         ),
@@ -212,30 +213,38 @@ class Ledger:
         self.db.execute("COMMIT")
         self.db.execute("BEGIN")
 
-    def find_unreached(self, via_sitemaps: bool = True) -> None:
-        """Fills the temporary table `unreached` with discovered URLs that this run lost sight of.
+    def find_unreached(self, only_by_links: bool = False) -> None:
+        """Fills the temporary table `unreached` with discovered URLs that this run did not reach.
 
         These have no row because the page or the sitemap that led to them failed, or because the
-        run has not ended. A URL that a working page no longer links to is not among them.
+        run has not ended. A URL that a working page no longer links to is not among them. With
+        `only_by_links`, the table gets only the URLs behind a page that failed or has no answer.
         """
         values = {
             "start": self.state.run_start,
-            "is_cut_short": self.state.stopped_by != "finished",
-            "via_sitemaps": via_sitemaps,
+            "is_cut_short": self.state.stopped_by != "finished" and not only_by_links,
+            "via_sitemaps": not only_by_links,
         }
         for statement in _FIND_UNREACHED:
             self.db.execute(statement, values)
 
     def forget_the_absent(self) -> None:
-        """Drops URLs that two runs in a row had no row for, so that the state does not grow."""
-        if self.state.last_run_start <= 1:
+        """Drops the URLs that two runs in a row had no row for, so that the ledger does not grow.
+
+        Call it only after the whole list was read. A run that is resumed again and again may never
+        end, so it also drops those of its own URLs that two sessions in a row had no row for.
+        """
+        state = self.state
+        own_before = 0 if state.finished else state.session - 1
+        if state.last_run_start <= 1 and own_before <= state.run_start:
             return
         # `rows=last_ok` still needs the pages behind a failed one. The sitemaps were all read.
-        self.find_unreached(via_sitemaps=False)
+        self.find_unreached(only_by_links=True)
         self.db.execute(
             "CREATE TEMP TABLE absent AS SELECT id FROM fetches"
-            " WHERE session < ? AND id NOT IN (SELECT id FROM unreached)",
-            (self.state.last_run_start,),
+            " WHERE (session < ? OR (session >= ? AND session < ?))"
+            " AND id NOT IN (SELECT id FROM unreached)",
+            (max(state.last_run_start, 1), state.run_start, own_before),
         )
         for statement in (
             "DELETE FROM results WHERE fetch IN absent",

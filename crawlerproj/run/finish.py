@@ -116,11 +116,11 @@ async def _publish(run: Run, loop: RunLoop, summary: Summary) -> None:
     if summary.is_complete and not publisher.errors:
         ledger.state.finished = True
         ledger.commit()
-        if run.source.is_whole:
-            ledger.forget_the_absent()
         if settings["JOBDIR"] and not settings["DRY_RUN"]:
             folder = Path(settings["JOBDIR"])
             summary.on_delivered = partial(mark_reported, folder, ledger.state.session)
+    if loop.is_seeded and run.source.is_whole and not (publisher.errors or run.shutdown.error):
+        ledger.forget_the_absent()
 
 
 def _notes(run: Run, loop: RunLoop) -> list[str]:

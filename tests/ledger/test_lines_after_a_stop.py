@@ -1,10 +1,13 @@
 """Lines that are read only after a stop take a shorter way, which must lose nothing."""
 
+import sqlite3
+from contextlib import closing
 from functools import partial
 
 import pytest
 
 from crawlerproj.run.list_source import ListSource
+from tests.support.web import page
 
 
 @pytest.fixture
@@ -79,3 +82,22 @@ async def test_a_shard_keeps_its_own_lines(serve, crawl, stopped_night):
     stopped, whole = await stopped_night(urls, shard="1/2"), await crawl(urls, shard="1/2")
     assert stopped.column("url") == whole.column("url")
     assert 0 < len(whole.rows) < 8
+
+
+@pytest.mark.parametrize("resume_max_age", [0, "1h"])
+async def test_a_job_whose_runs_never_finish_forgets_what_left_the_list(
+    serve, stopped_night, night, tmp_path, resume_max_age
+):
+    web = serve({"/": page('<a href="/child">c</a>')})
+    options = {"follow": "site", "RESUME_MAX_AGE": resume_max_age}
+    await night([web.url("/"), web.url("/gone")], **options)
+    stored = []
+    for number in range(4):  # A line that is no URL gets its result even after the stop.
+        await stopped_night([web.url("/"), f"no url {number}"], **options)
+        with closing(sqlite3.connect(tmp_path / "job/ledger.sqlite")) as db:
+            keys = db.execute("SELECT key FROM fetches JOIN results ON fetch = id")
+            stored.append({key for (key,) in keys})
+    unfinished = {web.url("/"), web.url("/child")}
+    assert stored[0] == {*unfinished, web.url("/gone"), "!no url 0"}
+    assert stored[3] - {web.url("/gone")} == {*unfinished, "!no url 2", "!no url 3"}
+    assert (web.url("/gone") in stored[3]) == bool(resume_max_age)  # It has missed only one run.
