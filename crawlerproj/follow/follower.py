@@ -22,7 +22,7 @@ from crawlerproj.follow.scope import (
     seed_scope,
     site_of,
 )
-from crawlerproj.ledger.keys import is_url, url_in
+from crawlerproj.ledger.keys import is_url, route_in, url_in
 from crawlerproj.ledger.lines import Line
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.urls import Address, split
@@ -98,7 +98,7 @@ class Follower:
         seed = split(url_in(page.key))
         if page.final_url:
             self._widen_scope(seed, split(page.final_url))
-        if page.key != page.url:
+        if page.key != page.url and not route_in(page.key):
             self._seeds.add_alias(page.url, page.id)
         self._seeds.decide(site_of(seed), page.key)
         self._seeds.decide(ANY_SITE, page.key)

@@ -14,6 +14,15 @@ def key_of(address: Address, salt: str) -> str:
     return f"{key} auth:{_account(address.auth, salt)}" if address.auth else key
 
 
+def with_route(key: str, route: str) -> str:
+    """Returns the key of a rendered URL, each of whose routes is another page."""
+    return f"{key} #{route}" if route else key
+
+
+def route_in(key: str) -> str:
+    return key.partition(" #")[2] if is_url(key) else ""
+
+
 @lru_cache(maxsize=1024)
 def _account(auth: str, salt: str) -> str:
     """Tells logins apart. It is stored, so guessing the password from it is made slow."""

@@ -63,6 +63,8 @@ class RedirectMiddleware:
         fetch.redirect(response.status, target, came_from_public(response, fetch))
         if "#" in location:
             fetch.fragment = location.partition("#")[2].strip()
+        elif fetch.route and response.status not in REDIRECTS:
+            fetch.fragment = ""  # A script or a refresh does not pass the fragment on.
         if self._excludes(target.url):
             raise error_for(EXCLUDED)
         return request.replace(url=fetch.url, headers=None, method="GET", body=None)

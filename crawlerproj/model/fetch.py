@@ -10,7 +10,7 @@ from crawlerproj.model.networks import IP
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.sightings import PLAIN, Cause, Sighting, Signature
-from crawlerproj.model.urls import Address, address_of, endpoint
+from crawlerproj.model.urls import Address, address_of, as_route, endpoint
 
 META_KEY = "crawlerproj_fetch"  # where a Scrapy request carries its fetch
 # A response whose body was decoded has its Content-Encoding under this name.
@@ -92,6 +92,7 @@ class Target(NamedTuple):
     nesting: int = 0  # sitemap indexes above it
     is_anonymous: bool = False  # another host's page asks, so the user's secrets stay behind
     refetch: Refetch | None = None
+    route: str = ""  # a fragment such as "/cart", which selects the page that a browser shows
 
     @property
     def is_look(self) -> bool:
@@ -157,6 +158,11 @@ class Fetch:
     @property
     def first_url(self) -> str:
         return self.chain[0].url if self.chain else self.url
+
+    @property
+    def route(self) -> str:
+        """Returns the route for the browser. A redirect's fragment replaces the listed one."""
+        return self.target.route if self.fragment is None else as_route(self.fragment)
 
     @property
     def attempts(self) -> int:

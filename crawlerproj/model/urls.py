@@ -183,6 +183,18 @@ def _undecorated(text: str) -> str:
     return text
 
 
+def route_of_line(text: str) -> str:
+    """Returns the route in the fragment of a list's entry, or "" if it has none."""
+    return as_route(_undecorated(text).partition("#")[2]) if "#" in text else ""
+
+
+def as_route(fragment: str) -> str:
+    """Returns a fragment such as `/cart` or `!cart` as browsers spell it, and "" for any other."""
+    if not fragment.startswith(("/", "!")):
+        return ""
+    return normalize_url(f"http://host/#{fragment}").partition("#")[2]
+
+
 def split(href: str) -> Address:
     """Takes apart a normalised http(s) URL. Raises ValueError for any other."""
     parts = _PARTS.match(href)

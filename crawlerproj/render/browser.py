@@ -60,7 +60,8 @@ class Browser:
         left, name = timeout - spent, next(self._names)
         subrequests = Subrequests(self._network, request, document, left * 2 / 3)
         tab = Tab(request, document, subrequests, self._options, left)
-        opened = asyncio.create_task(chromium.open_tab(name, fetch.url, tab.prepare, tab.watch))
+        url = f"{fetch.url}#{fetch.route}" if fetch.route else fetch.url
+        opened = asyncio.create_task(chromium.open_tab(name, url, tab.prepare, tab.watch))
         opened.add_done_callback(tab.note_end)
         try:
             outcome = await _outcome_of(tab, fetch, left) or timeout_fault(tab.stage, timeout)

@@ -35,6 +35,7 @@ class PageRequest(NamedTuple):
     method: str
     headers: dict[str, str]  # with names in lower case
     body: bytes
+    fragment: str = ""  # with its "#"
 
 
 class Interceptor:
@@ -93,6 +94,7 @@ def _read(event: dict[str, Any], main_frame: str) -> PageRequest:
         request["method"],
         headers,
         b"".join(b64decode(part.get("bytes", "")) for part in parts),
+        request.get("urlFragment", ""),
     )
 
 

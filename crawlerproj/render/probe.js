@@ -3,7 +3,7 @@
   const key = "__crawlerproj";
   if (window !== top || key in window) return;
   const now = performance.now.bind(performance);
-  const address = location.href;
+  const address = location.href.split("#")[0];
   const timers = new Map(); // from id to the time at which it is next due
   let changes = 0;
 

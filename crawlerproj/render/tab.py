@@ -178,7 +178,7 @@ class Tab:
         return self._options.may_leave and not (reloads_again and was_shown)
 
     async def _leave(self, asked: PageRequest) -> None:
-        self._leaving_for = asked.url
+        self._leaving_for = asked.url + asked.fragment
         try:
             await self._interceptor.refuse(asked)
             if self._options.keeps_cookies:

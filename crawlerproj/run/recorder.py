@@ -12,6 +12,7 @@ from crawlerproj.follow.graph import Graph, needs_steps
 from crawlerproj.items import FetchResult, Row, UrlItem
 from crawlerproj.ledger import definitions
 from crawlerproj.ledger.history import expectations_of
+from crawlerproj.ledger.keys import route_in
 from crawlerproj.ledger.links import asset_use
 from crawlerproj.ledger.results import Results, Stage, StoredResult, result_of
 from crawlerproj.ledger.rows import Rows
@@ -62,7 +63,7 @@ class Recorder:
             if name not in arguments.fields or field_named(name).after_304 != "fresh"
         ]
         self.expectations = expectations_of(ledger.state)
-        self._checks_assets = arguments.assets
+        self._checks_assets, self._renders = arguments.assets, arguments.render != "never"
         self._checks_anchors = "missing_anchor" in arguments.checks
         self.outcomes: Counter[str] = Counter()  # of the URLs settled in this session
         self.tally = Tally() if settings["METRICS_FILE"] else None  # of the same, for live metrics
@@ -149,20 +150,21 @@ class Recorder:
             self.expectations = expectations_of(self._state)
         self.expectations.check()
 
-    def ask_for_text(self, fetch: Fetch) -> None:
-        """Of every listed URL, since a line that expects text of it may be yet to come."""
-        if self.expectations.wants_text and fetch.target.id and not fetch.tried:
-            query = "SELECT 1 FROM fetches WHERE id = ? AND depth = 0"
-            if self._db.execute(query, (fetch.target.id,)).fetchone():
-                fetch.wants_text = True
-
-    def add_asset_use(self, fetch: Fetch) -> None:
-        if self._checks_assets and fetch.target.id and not fetch.tried:
-            fetch.used_by = asset_use(self._ledger, fetch.target.id)
-
-    def add_validators(self, fetch: Fetch) -> None:
-        if self._is_conditional and fetch.target.id and not fetch.tried:
+    def prepare(self, fetch: Fetch) -> None:
+        """Gives a fetch, before its first request, what only the ledger knows of it."""
+        number = fetch.target.id
+        if number <= 0 or fetch.tried:
+            return
+        if self.expectations.wants_text or self._renders:
+            query = "SELECT key, depth FROM fetches WHERE id = ?"
+            key, depth = self._db.execute(query, (number,)).fetchone()
+            # Every listed URL keeps its text, since a line that expects some may be yet to come.
+            fetch.wants_text = bool(self.expectations.wants_text) and depth == 0
+            fetch.target = fetch.target._replace(route=route_in(key))
+        if self._is_conditional:
             fetch.validators = self._validators_for(fetch)
+        if self._checks_assets:
+            fetch.used_by = asset_use(self._ledger, number)
 
     def _validators_for(self, fetch: Fetch) -> Validators | None:
         """Only if a 304 would let the stored row stand in for a full answer."""

@@ -12,7 +12,7 @@ from crawlerproj.frontier.backlog import FREE_QUEUE, NO_HOST, Queued, origin_key
 from crawlerproj.inputs.listing import Entry, Listing
 from crawlerproj.items import FetchResult, Row, iso_time
 from crawlerproj.ledger.deferred import DeferredUrls
-from crawlerproj.ledger.keys import GUESSED, key_of, key_of_text
+from crawlerproj.ledger.keys import GUESSED, key_of, key_of_text, with_route
 from crawlerproj.ledger.lines import Line, Lines, UnrequestedLine, Wanted
 from crawlerproj.ledger.results import Stage, to_json
 from crawlerproj.ledger.store import Ledger
@@ -21,7 +21,7 @@ from crawlerproj.model.fetch import Target
 from crawlerproj.model.masking import mask_in_prose, mask_password
 from crawlerproj.model.outcomes import EXCLUDED, Fault
 from crawlerproj.model.sightings import NEVER_PROOF, OUR_CAUSES
-from crawlerproj.model.urls import MAX_LINE, Address, parse_line, plain_url
+from crawlerproj.model.urls import MAX_LINE, Address, parse_line, plain_url, route_of_line
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.run.reuse import ResultReuse
 from crawlerproj.scheduler import Scheduler
@@ -91,6 +91,8 @@ class Seeder:
             if found_on is None:
                 self._headers.note_listed(target.host, target.origin)
             key = key_of(target, self._state.salt)
+            if self._arguments.render != "never":
+                key = with_route(key, route_of_line(text))
         return Candidate(Line(key, number, shown, _packed(cells), 0, found_on), target)
 
     def is_signed_in(self, address: Address) -> bool:

@@ -214,7 +214,8 @@ class Drafts:
             file.discard()
             return
         kind, start = media_type(content_type(response)), response.body[:_START]
-        item["path"] = path_for(fetch.target.address, kind, start, self._secrets)
+        target = fetch.target
+        item["path"] = path_for(target.address, kind, start, self._secrets, target.route)
         item["sha256"] = file.sha256
         item.result.draft = file.path.name
 
@@ -351,7 +352,8 @@ class _Download:
         """Locks the URL's partial file and takes its record. Returns False if there is none."""
         if self._partial:
             return True
-        plan, name = self._drafts.plan, digest_of(self._fetch.target.address)[:32]
+        target = self._fetch.target
+        plan, name = self._drafts.plan, digest_of(target.address, target.route)[:32]
         if create:
             plan.partials.mkdir(exist_ok=True)  # Another run may have removed it when it ended.
         if not (found := PartialFile.open(plan.partials, name, create)):

@@ -40,14 +40,18 @@ _MORE_TYPES = {
 
 
 def path_for(
-    address: Address, media_type: str, start: bytes, secrets: UrlSecrets | None = None
+    address: Address,
+    media_type: str,
+    start: bytes,
+    secrets: UrlSecrets | None = None,
+    route: str = "",
 ) -> str:
     """Returns a path such as `3fa/report-9c1d07e2b6a84f15d.pdf`.
 
     There are 4,096 folders, so ten million URLs put 2,400 files into each. The type and the `start`
     of the body matter only where the URL has no fitting suffix.
     """
-    digest = digest_of(address)
+    digest = digest_of(address, route)
     path = address.url.removeprefix(address.origin).partition("?")[0]
     segments = (secrets.hide(path) if secrets else path).split("/")
     name = unquote(segments[-1].partition(";")[0])
@@ -58,8 +62,9 @@ def path_for(
     return f"{digest[:3]}/{stem}-{digest[3:20]}{_suffix(own_suffix, media_type, start)}"
 
 
-def digest_of(address: Address) -> str:
-    return sha256(_identity(address).encode()).hexdigest()
+def digest_of(address: Address, route: str) -> str:
+    identity = f"{_identity(address)}#{route}" if route else _identity(address)
+    return sha256(identity.encode()).hexdigest()
 
 
 def _identity(address: Address) -> str:

@@ -204,9 +204,7 @@ class UrlsSpider(Spider):
     # The steps that need the ledger. A worker process has none, and overrides them.
 
     def before_request(self, fetch: Fetch) -> None:
-        self.run.recorder.ask_for_text(fetch)
-        self.run.recorder.add_validators(fetch)
-        self.run.recorder.add_asset_use(fetch)
+        self.run.recorder.prepare(fetch)
 
     def complete(self, item: UrlItem) -> None:
         if item.result.not_modified:

@@ -1,7 +1,7 @@
 """A page that leaves is followed as a redirect is."""
 
 from tests.render.sites import app, by_path, site
-from tests.support.web import page, span
+from tests.support.web import page, redirect, span
 
 
 async def test_each_hop_obeys_the_rules_and_the_last_one_gives_the_status(serve, render):
@@ -39,6 +39,28 @@ async def test_each_hop_obeys_the_rules_and_the_last_one_gives_the_status(serve,
     }
     assert set(web.paths) == {*pages, *others}
     assert span(web.on(2)) > 0.6
+
+
+async def test_each_route_in_a_fragment_is_a_page_of_its_own(serve, render, tmp_path):
+    pages = {
+        "/": app("show('at ' + location.hash)"),
+        "/moved": redirect("/"),
+        "/to-login": app("location = '/#/login'"),
+        "/to-home": app("location = '/'"),
+    }
+    web = serve(site(pages))
+    titles = {
+        "/": "at",
+        "/#top": "at",
+        "/#/cart": "at #/cart",
+        "/#!/a b": "at #!/a%20b",
+        "/moved#/cart": "at #/cart",
+        "/to-login#/cart": "at #/login",
+        "/to-home#/cart": "at",
+    }
+    run = await render(map(web.url, titles), save=str(tmp_path / "saved"))
+    assert by_path(run, "title") == titles
+    assert len(set(run.column("path"))) == len(titles) - 1  # `#top` is no route
 
 
 async def test_cookies_and_storage_last_for_one_urls_hops(serve, render):
