@@ -1,16 +1,22 @@
 """Reads the links of a run: which are broken, and which page uses an asset."""
 
 import heapq
+import json
+import re
 from collections.abc import Iterator
+from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
+from urllib.parse import quote
 
 from crawlerproj.items import BrokenLink, Use
-from crawlerproj.ledger.anchors import AnchorLookup
+from crawlerproj.ledger.history import parse_previous
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.store import Ledger
+from crawlerproj.model.anchors import anchor_name, ids_for, names_an_element
 from crawlerproj.model.fetch import AssetUse
 from crawlerproj.verdicts.checks.addresses import file_ending
+from crawlerproj.verdicts.line import Standing, anchor_standing
 
 # A fetch's key, or for one typed without a scheme, the URL that was asked for in the end.
 ASKED_URL = """iif({0}.key LIKE 'http% guessed%', CAST(coalesce(
@@ -51,6 +57,15 @@ SELECT json_extract(notes, '$.searched') AS page, json_extract(notes, '$.referre
 FROM fetches CROSS JOIN links ON target = id CROSS JOIN results ON fetch = source
 WHERE id = ?1 AND depth > 0 AND is_asset AND results.session >= ?2 AND page IS NOT NULL LIMIT 1
 """
+_PAGE = """
+SELECT json_extract(notes, '$.fragment'), json_extract(item, '$.final_url') FROM results
+WHERE fetch = ? AND json_extract(notes, '$.has_anchors')
+"""
+_FORGET = """
+UPDATE results SET notes = json_remove(notes, '$.missing_anchors')
+WHERE session >= ? AND instr(notes, '"missing_anchors"')
+"""
+_NOTE = "UPDATE results SET notes = json_set(notes, '$.missing_anchors', json(?)) WHERE fetch = ?"
 
 
 class LinkFault(NamedTuple):
@@ -105,3 +120,60 @@ def _of_lines(ledger: Ledger) -> Iterator[LinkFault]:
             text = f"line {line} of the list" if line else ""
             link = BrokenLink(sitemap or "", url, text, times, status, "missing_anchor")
             yield LinkFault(page, name, link)
+
+
+class AnchorLookup:
+    """Each method gives the name that is absent, or None. `page` is the id of a settled fetch.
+
+    Nothing is absent from a page whose anchors are unknown, or when the URL is excluded.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._db = ledger.db
+        self._exclusions = [re.compile(p) for p in ledger.state.rules.get("exclusions", ())]
+
+    def absent_for_line(self, page: int, line: str) -> str | None:
+        url, _, fragment = line.partition("#")
+        if not fragment or self._is_excluded(line):
+            return None
+        return self.absent_for_link(page, url, anchor_name(fragment))
+
+    def absent_for_link(self, page: int, url: str, name: str) -> str | None:
+        """`name` is decoded. A redirect's fragment replaces it, as in a browser."""
+        stored = names_an_element(name) and self._db.execute(_PAGE, (page,)).fetchone()
+        if not stored:
+            return None
+        redirected_to, final_url = stored
+        sought = name if redirected_to is None else anchor_name(redirected_to)
+        if not sought or self._has(page, sought):
+            return None
+        spellings = f"{url}#{name}", f"{url}#{quote(name)}", f"{final_url}#{sought}"
+        return None if any(map(self._is_excluded, spellings)) else sought
+
+    def _has(self, page: int, name: str) -> bool:
+        query = "SELECT 1 FROM anchors WHERE page = ? AND name = ?"
+        return any(self._db.execute(query, (page, form)).fetchone() for form in ids_for(name))
+
+    def _is_excluded(self, url: str) -> bool:
+        return any(pattern.search(url) for pattern in self._exclusions)
+
+
+def note_missing_anchors(ledger: Ledger) -> None:
+    """Adds to each page's result what this run missed there. The next run takes it as history."""
+    ledger.db.execute(_FORGET, (ledger.state.run_start,))
+    missing = (one for one in link_faults(ledger) if one.anchor)
+    for page, group in groupby(missing, key=lambda one: one.page):
+        names: set[str] = set()
+        for _, anchor, link in group:
+            # A listed URL is judged by its own fragment, even if a redirect has replaced that.
+            names |= {anchor, anchor_name(link.target.partition("#")[2])}
+        ledger.db.execute(_NOTE, (json.dumps(sorted(names)), page))
+
+
+def anchors_with_standing(ledger: Ledger, fail_after: int) -> Iterator[tuple[BrokenLink, Standing]]:
+    """Yields the first link to each missing anchor, and how that anchor counts for FAIL_ON."""
+    for page, group in groupby(missing_anchors(ledger), key=lambda one: one.page):
+        query = "SELECT known FROM results WHERE fetch = ?"
+        before = parse_previous(ledger.db.execute(query, (page,)).fetchone()[0])
+        for anchor, links in groupby(group, key=lambda one: one.anchor):
+            yield next(links).link, anchor_standing(anchor, before, fail_after)

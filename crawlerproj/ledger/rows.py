@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from crawlerproj.columns import COLUMNS, RESERVED_COLUMNS, names_in
 from crawlerproj.items import Row
-from crawlerproj.ledger.anchors import AnchorLookup
 from crawlerproj.ledger.definitions import current_definitions, definitions_of
 from crawlerproj.ledger.history import (
     expectations_of,
@@ -21,6 +20,7 @@ from crawlerproj.ledger.history import (
 )
 from crawlerproj.ledger.keys import url_in
 from crawlerproj.ledger.last_ok import stored_results
+from crawlerproj.ledger.links import AnchorLookup
 from crawlerproj.ledger.results import Stage
 from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger, State

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from scrapy.http import Response
 
@@ -13,7 +13,6 @@ from crawlerproj.pages.document import Document
 from crawlerproj.pages.extraction import empty_columns, extract, has_selectors
 from crawlerproj.pages.fingerprint import fingerprint_of
 from crawlerproj.pages.links import anchors_of, base_of, links_of
-from crawlerproj.pages.main_text import main_text
 from crawlerproj.pages.outline import MOST_REFERENCES, Outline
 from crawlerproj.pages.text import encoding_of, is_html, is_stylesheet, one_line, text_of
 from crawlerproj.pages.title import title_of
@@ -21,6 +20,7 @@ from crawlerproj.pages.visible_text import visible_text
 from crawlerproj.verdicts.replacement import PageFingerprint
 
 _MOST_CHARACTERS = 2000  # of a description or a heading
+_ALL_TEXT = ("text/plain", "text/markdown")
 
 
 class Parts(NamedTuple):
@@ -138,3 +138,18 @@ def _take_outline(content: Content, outline: Outline, response: Response, wanted
         content.shortfalls.append(f"It has over {MOST_REFERENCES:,} anchors; none was checked.")
     elif wanted.anchors and is_whole and not awaits_scripts:
         content.anchors = anchors_of(outline)
+
+
+def main_text(document: Document) -> str | None:
+    if document.kind in _ALL_TEXT:
+        return document.source.strip().replace("\0", "\ufffd") or None
+    if document.html is None:
+        return None
+    from trafilatura import extract
+
+    try:
+        # It is given our tree, since its own parser drops all below a depth of 256 in silence.
+        return extract(cast(Any, document.html), include_comments=False) or None
+    except RecursionError:
+        document.shortfalls.append("Its elements are nested too deeply to find its main text.")
+        return None

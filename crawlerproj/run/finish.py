@@ -12,8 +12,7 @@ from scrapy import signals
 from crawlerproj.engine.shutdown import FINISHED, OFFLINE
 from crawlerproj.extensions.closespider import DEADLINE
 from crawlerproj.follow.dead_ends import dead_ends, has_only_seeds, production_links
-from crawlerproj.ledger.anchor_history import note_missing_anchors
-from crawlerproj.ledger.links import broken_links
+from crawlerproj.ledger.links import broken_links, note_missing_anchors
 from crawlerproj.ledger.store import mark_reported
 from crawlerproj.model.exits import CrawlError
 from crawlerproj.model.sightings import REDIRECT

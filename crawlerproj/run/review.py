@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from crawlerproj.items import BrokenLink, Row
-from crawlerproj.ledger.anchor_history import anchors_with_standing
-from crawlerproj.ledger.links import broken_links
+from crawlerproj.ledger.links import anchors_with_standing, broken_links
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.outputs.incidents import MOST_NAMED, Group, Incidents
