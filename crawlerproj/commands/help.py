@@ -14,7 +14,7 @@ from crawlerproj.config.arguments import ARGUMENTS
 from crawlerproj.config.components import REFRESH_MAX_DELAY
 from crawlerproj.config.options import OPTIONS, SCRAPYS
 from crawlerproj.model.exits import Exit
-from crawlerproj.outputs.escaping import defuse
+from crawlerproj.outputs.escaping import escape_controls
 
 _COMMANDS = {
     "crawl urls": "Fetches a list: crawl urls -a file=urls.txt -O results.csv",
@@ -35,7 +35,7 @@ _EXIT_CODES = {
 
 
 def refuse(message: str) -> NoReturn:
-    print(f"crawlerproj: {defuse(message)}", file=sys.stderr)
+    print(f"crawlerproj: {escape_controls(message)}", file=sys.stderr)
     sys.exit(Exit.BAD_USE)
 
 

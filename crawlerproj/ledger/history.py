@@ -14,8 +14,8 @@ from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger, State
 from crawlerproj.verdicts.changes import (
     NO_HISTORY,
-    Content,
     PreviousResult,
+    WatchedContent,
     is_conclusive,
     remember,
 )
@@ -96,7 +96,7 @@ def last_known(ledger: Ledger, fetches: Sequence[int]) -> dict[int, str | None]:
             [one.text for one in expected.get(fetch, ())],
         )
         evidence = condense(evidence_in(notes), texts)
-        content = Content(notes.get("page"), watched_in(item, definitions_of(state, notes)))
+        content = WatchedContent(notes.get("page"), watched_in(item, definitions_of(state, notes)))
         history = remember(item, before, evidence, keep, content)
         is_reported = session <= state.reported_session
         history = history._replace(reported=None if is_reported else list(before.as_reported))

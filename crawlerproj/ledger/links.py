@@ -16,7 +16,7 @@ from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.anchors import anchor_name, ids_for, names_an_element
 from crawlerproj.model.fetch import AssetUse
 from crawlerproj.verdicts.checks.addresses import file_ending
-from crawlerproj.verdicts.line import Standing, anchor_standing
+from crawlerproj.verdicts.line import FailureState, anchor_failure_state
 
 # A fetch's key, or for one typed without a scheme, the URL that was asked for in the end.
 ASKED_URL = """iif({0}.key LIKE 'http% guessed%', CAST(coalesce(
@@ -170,10 +170,10 @@ def note_missing_anchors(ledger: Ledger) -> None:
         ledger.db.execute(_NOTE, (json.dumps(sorted(names)), page))
 
 
-def anchors_with_standing(ledger: Ledger, fail_after: int) -> Iterator[tuple[BrokenLink, Standing]]:
+def anchor_failures(ledger: Ledger, fail_after: int) -> Iterator[tuple[BrokenLink, FailureState]]:
     """Yields the first link to each missing anchor, and how that anchor counts for FAIL_ON."""
     for page, group in groupby(missing_anchors(ledger), key=lambda one: one.page):
         query = "SELECT known FROM results WHERE fetch = ?"
         before = parse_previous(ledger.db.execute(query, (page,)).fetchone()[0])
         for anchor, links in groupby(group, key=lambda one: one.anchor):
-            yield next(links).link, anchor_standing(anchor, before, fail_after)
+            yield next(links).link, anchor_failure_state(anchor, before, fail_after)

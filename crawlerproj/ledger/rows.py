@@ -26,7 +26,7 @@ from crawlerproj.ledger.sqlite import select_in
 from crawlerproj.ledger.store import Ledger, State
 from crawlerproj.model.anchors import anchor_name
 from crawlerproj.model.outcomes import CANCELLED, DEADLINE, DRY_RUN, OFFLINE, Fault
-from crawlerproj.verdicts.changes import NO_HISTORY, Content, PreviousResult, is_conclusive
+from crawlerproj.verdicts.changes import NO_HISTORY, PreviousResult, WatchedContent, is_conclusive
 from crawlerproj.verdicts.evidence import evidence_in
 from crawlerproj.verdicts.expectations import Expected
 from crawlerproj.verdicts.line import LineJudge, RowFacts
@@ -291,14 +291,16 @@ class Rows:
         before, unchecked_runs, alert = parse_previous(record.known), 0, None
         if self._compares:
             page = from_json(record.page) if record.page else None
-            content = Content(page, watched_in(row, self._definitions))
+            content = WatchedContent(page, watched_in(row, self._definitions))
             alert = line.judge_and_compare(row, evidence, before, content, self.rules.fail_after)
             if row["change"] is None and row["outcome"] != "ok":
                 unchecked_runs = 1 + self._runs_unchecked_before(record, before)
         else:
             line.judge(row, evidence)
-        standing = line.standing(row, before, self.rules.fail_after)
-        return RowFacts(record.id, record.refusals or 0, before, standing, unchecked_runs, alert)
+        failure_state = line.failure_state(row, before, self.rules.fail_after)
+        return RowFacts(
+            record.id, record.refusals or 0, before, failure_state, unchecked_runs, alert
+        )
 
     def _runs_unchecked_before(self, record: _Record, before: PreviousResult = NO_HISTORY) -> int:
         if record.stage is not None or not self._has_earlier_runs:

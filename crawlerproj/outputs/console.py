@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from scrapy.settings import BaseSettings
 
-from crawlerproj.outputs.escaping import defuse
+from crawlerproj.outputs.escaping import escape_controls
 from crawlerproj.outputs.logs import hide, log_at_any_level, log_level
 from crawlerproj.outputs.stdout import StandardOutput
 from crawlerproj.outputs.summary import Summary
@@ -39,7 +39,7 @@ class Console:
         if self._has_log_file:
             self.log(message)
         else:
-            logger.info(defuse(message))
+            logger.info(escape_controls(message))
         if not self.is_quiet and not self._log_is_shown:
             self._print(message)
 
@@ -61,7 +61,7 @@ class Console:
     def log(self, message: str) -> None:
         """Writes a message to LOG_FILE, if there is one, and not to the terminal."""
         if self._has_log_file and not self.is_quiet:
-            log_at_any_level(logging.INFO, defuse(message))
+            log_at_any_level(logging.INFO, escape_controls(message))
 
     def log_progress(self, line: str) -> None:
         if not self.is_quiet and (self._has_log_file or not self._wants_bar):
@@ -71,7 +71,7 @@ class Console:
         """Writes the summary to LOG_FILE at any log level: a quiet job has no other record."""
         if self._has_log_file and (lines := _lines_of(summary)):
             level = logging.ERROR if summary.code else logging.INFO
-            log_at_any_level(level, "\n".join(map(defuse, lines)))
+            log_at_any_level(level, "\n".join(map(escape_controls, lines)))
 
     def conclude(self, summary: Summary) -> None:
         shows_all = summary.code or not self.is_quiet
@@ -79,7 +79,7 @@ class Console:
             self._print(line)
 
     def _print(self, line: str) -> None:
-        line = defuse(hide(line, self._secrets))
+        line = escape_controls(hide(line, self._secrets))
         with suppress(OSError):  # the terminal has hung up
             if self._bar:
                 self._bar.print_above(line + "\n")

@@ -10,13 +10,13 @@ _NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)*%?|[+-]")
 FORMULA_STARTS = frozenset("=+-@\t\r\n ＝＋－＠")
 
 
-def defuse(text: str, keep: str = "") -> str:
+def escape_controls(text: str, keep: str = "") -> str:
     """Returns the text with its control characters, but for those in `keep`, shown as escapes."""
     return _CONTROL.sub(lambda c: c[0] if c[0] in keep else f"\\u{ord(c[0]):04x}", text)
 
 
 def for_terminal(text: str) -> str:
-    return defuse(text.replace("\r\n", "\n"), keep="\n")
+    return escape_controls(text.replace("\r\n", "\n"), keep="\n")
 
 
 class TerminalFile(io.RawIOBase):

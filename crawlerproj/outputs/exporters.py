@@ -23,8 +23,8 @@ from scrapy.exporters import (
 from scrapy.utils.serialize import ScrapyJSONEncoder
 
 from crawlerproj.items import Row
-from crawlerproj.outputs.escaping import FORMULA_STARTS, as_cell, defuse
-from crawlerproj.outputs.tables import Column, TableExporter, flatten
+from crawlerproj.outputs.escaping import FORMULA_STARTS, as_cell, escape_controls
+from crawlerproj.outputs.tables import FeedColumn, TableExporter, flatten
 
 _NOT_XML = re.compile("[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\\ufffe\\uffff]")
 _first_character = itemgetter(slice(1))
@@ -209,7 +209,7 @@ class LineExporter(BaseItemExporter):
             line += f" -> {item['final_url']}"
         if item["error"] and item["error"] not in ("dry_run", "http"):
             line += f"  ({item['error']}: {item['detail']})"
-        self._file.write(defuse(line).encode(errors="backslashreplace") + b"\n")
+        self._file.write(escape_controls(line).encode(errors="backslashreplace") + b"\n")
 
 
 # Scrapy imports every exporter at start-up, so these two import their libraries only to write.
@@ -224,14 +224,14 @@ class _TypedExporter(TableExporter):
 
 
 class WorkbookExporter(_TypedExporter):
-    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
+    def write_table(self, file: IO[bytes], columns: list[FeedColumn]) -> None:
         from crawlerproj.outputs.workbook import write_workbook
 
         write_workbook(file, columns, self._rows, self._types)
 
 
 class ParquetExporter(_TypedExporter):
-    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
+    def write_table(self, file: IO[bytes], columns: list[FeedColumn]) -> None:
         from crawlerproj.outputs.parquet import write_parquet
 
         write_parquet(file, columns, self._rows, self._types)

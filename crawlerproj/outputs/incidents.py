@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from crawlerproj.items import Row
 from crawlerproj.outputs.wording import CAUSES, advice_for, cause_of, host_of
-from crawlerproj.verdicts.line import RowFacts, Standing
+from crawlerproj.verdicts.line import FailureState, RowFacts
 from crawlerproj.verdicts.verdict import verdict_of
 
 MOST_NAMED = 100  # Past this many incidents, groups are counted and no longer spelled out.
@@ -110,12 +110,12 @@ class Incidents:
         host = "" if error == "invalid_url" else host_of(url)
         if error == "unexpected_status" and verdict == "dead":
             error = "http"
-        self._add(verdict, error, row["status"], host, facts.id, facts.standing)
+        self._add(verdict, error, row["status"], host, facts.id, facts.failure_state)
 
     def add_alert(self, row: Row, facts: RowFacts) -> None:
         assert facts.alert
-        kind, standing = facts.alert.kind, Standing(is_due=True, is_new=True)
-        self._add(kind, kind, None, host_of(row["url"]), facts.id, standing)
+        kind, failure_state = facts.alert.kind, FailureState(is_due=True, is_new=True)
+        self._add(kind, kind, None, host_of(row["url"]), facts.id, failure_state)
 
     def group(self) -> None:
         db = self._db
@@ -149,14 +149,20 @@ class Incidents:
         self._db.close()
 
     def _add(
-        self, kind: str, error: str, status: object, host: str, line: int, standing: Standing
+        self,
+        kind: str,
+        error: str,
+        status: object,
+        host: str,
+        line: int,
+        failure_state: FailureState,
     ) -> None:
         cause = cause_of(error, status)
         if cause not in self._advice:
             if len(self._advice) >= _MOST_CAUSES and error not in _KINDS:
                 cause, error = "Other", "other"
             self._advice[cause] = advice_for(error, status)
-        is_due, is_new = standing
+        is_due, is_new = failure_state
         self._batch.append((_KINDS.index(kind), cause, host, not is_new, line, is_due))
         if len(self._batch) >= _IN_MEMORY:
             self._flush()

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from scrapy.utils.serialize import ScrapyJSONEncoder
 
 from crawlerproj.columns import COLUMNS
-from crawlerproj.outputs.tables import Column, SpooledRows
+from crawlerproj.outputs.tables import FeedColumn, SpooledRows
 
 _GROUP_ROWS, _GROUP_BYTES = 100_000, 4 << 20
 _EXACT_IN_FLOAT, _INT64 = 1 << 53, 1 << 63
@@ -93,7 +93,7 @@ class _TypeFinder:
 
 
 def write_parquet(
-    file: IO[bytes], columns: list[Column], rows: SpooledRows, types: Mapping[str, str]
+    file: IO[bytes], columns: list[FeedColumn], rows: SpooledRows, types: Mapping[str, str]
 ) -> None:
     pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own pool never returns memory.
     finders = {name: _TypeFinder(name, types.get(name)) for name, _ in columns}
@@ -117,7 +117,7 @@ def _pandas_metadata(fields: list[tuple[str, Any]]) -> str:
     return json.dumps({"index_columns": [], "column_indexes": [], "columns": columns})
 
 
-def _row_groups(columns: list[Column], rows: SpooledRows, schema: Any) -> Iterator[list[Any]]:
+def _row_groups(columns: list[FeedColumn], rows: SpooledRows, schema: Any) -> Iterator[list[Any]]:
     group, count, size = [], 0, 0
     for chunk in rows.chunks():
         arrays = [

@@ -22,7 +22,7 @@ TIME_COLUMNS = frozenset(name for name, column in COLUMNS.items() if column.type
 _CHUNK_BYTES = 256 << 10
 
 
-class Column(NamedTuple):
+class FeedColumn(NamedTuple):
     name: str
     title: str
 
@@ -83,11 +83,11 @@ class TableExporter(BaseItemExporter):
         fields = self.fields_to_export or self._rows.names.keys()
         pairs = fields.items() if isinstance(fields, Mapping) else zip(fields, fields, strict=True)
         try:
-            self.write_table(self._file, [Column(name, str(title)) for name, title in pairs])
+            self.write_table(self._file, [FeedColumn(name, str(title)) for name, title in pairs])
         finally:
             self._rows.close()
 
-    def write_table(self, file: IO[bytes], columns: list[Column]) -> None:
+    def write_table(self, file: IO[bytes], columns: list[FeedColumn]) -> None:
         raise NotImplementedError
 
 

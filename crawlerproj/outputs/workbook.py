@@ -19,7 +19,7 @@ from xlsxwriter.worksheet import Worksheet
 from crawlerproj.columns import COLUMNS
 from crawlerproj.items import Row
 from crawlerproj.outputs.atomic import scratch_folder
-from crawlerproj.outputs.tables import TIME_COLUMNS, Column, SpooledRows, flatten
+from crawlerproj.outputs.tables import TIME_COLUMNS, FeedColumn, SpooledRows, flatten
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
 
 def write_workbook(
-    file: IO[bytes], columns: list[Column], rows: SpooledRows, types: Mapping[str, str]
+    file: IO[bytes], columns: list[FeedColumn], rows: SpooledRows, types: Mapping[str, str]
 ) -> None:
     if len(columns) > _MOST_COLUMNS:
         raise ValueError(f"a sheet holds {_MOST_COLUMNS:,} columns, not {len(columns):,}")
@@ -72,7 +72,7 @@ class _Sheet(Worksheet):  # type: ignore[misc]
 
 class _WorkbookWriter:
     def __init__(
-        self, path: Path, columns: list[Column], sample: list[Row], types: Mapping[str, str]
+        self, path: Path, columns: list[FeedColumn], sample: list[Row], types: Mapping[str, str]
     ) -> None:
         options = {"constant_memory": True, "use_zip64": True, "tmpdir": str(path.parent)}
         self._book: Any = Workbook(str(path), options)
@@ -167,7 +167,7 @@ def _days(text: str) -> float | None:
     return days if days > 61 else None
 
 
-def _width(column: Column, sample: list[Row]) -> int:
+def _width(column: FeedColumn, sample: list[Row]) -> int:
     """Returns a column width that fits the title and nine values in ten."""
     values = (row.get(column.name) for row in sample)
     lengths = sorted(len(_as_text(column.name, value)) for value in values if value)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from crawlerproj.items import BrokenLink, Row
-from crawlerproj.ledger.links import anchors_with_standing, broken_links
+from crawlerproj.ledger.links import anchor_failures, broken_links
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.outputs.incidents import MOST_NAMED, Group, Incidents
@@ -33,7 +33,7 @@ class Review:
         if len(alike) > 1:
             self.tally.count_unanswered(row, facts.unchecked_runs, len(alike))
             return
-        self.tally.count(row, facts.standing, facts.unchecked_runs)
+        self.tally.count(row, facts.failure_state, facts.unchecked_runs)
         if row["outcome"] == "failed":
             self._incidents.add_failure(row, facts)
         if facts.alert:
@@ -63,10 +63,10 @@ class Review:
     def _count_missing_anchors(self) -> None:
         new: list[BrokenLink] = []
         old: list[BrokenLink] = []
-        for link, standing in anchors_with_standing(self._ledger, self.findings.fail_after):
-            self.tally.count_failure(standing)
+        for link, failure_state in anchor_failures(self._ledger, self.findings.fail_after):
+            self.tally.count_failure(failure_state)
             self.findings.anchor_count += 1
-            named, most = (new, MOST_NAMED) if standing.is_new else (old, OLD_NAMED)
+            named, most = (new, MOST_NAMED) if failure_state.is_new else (old, OLD_NAMED)
             if len(named) < most:
                 named.append(link)
         self.findings.anchors = new + old

@@ -17,14 +17,14 @@ _VALUE_SHOWN, _CONTEXT_SHOWN = 200, 60
 _REFUSALS = ("throttled", "bot_wall")
 
 
-class Content(NamedTuple):
+class WatchedContent(NamedTuple):
     """What a result has of its page beside the row: the fingerprint, and which columns to watch."""
 
     page: list[Any] | None = None  # a `PageFingerprint`
     watched: Mapping[str, str] = {}  # each column's definition, such as its selector
 
 
-NO_CONTENT = Content()
+NO_CONTENT = WatchedContent()
 
 
 class PreviousResult(NamedTuple):
@@ -111,7 +111,7 @@ def remember(
     before: PreviousResult,
     evidence: Evidence | None = None,
     keep: int = 0,
-    content: Content = NO_CONTENT,
+    content: WatchedContent = NO_CONTENT,
 ) -> PreviousResult:
     """Returns the history after one more run. It holds up to `keep` results beside the last."""
     if not is_conclusive(row):

@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 from crawlerproj.verdicts.changes import (
     NO_CONTENT,
     NO_HISTORY,
-    Content,
     PreviousResult,
+    WatchedContent,
     answer_changes,
     compare,
     is_conclusive,
@@ -31,14 +31,14 @@ _COUNT_AT_ONCE = ("soft_404", "parked", "cert_expiry")
 _NEVER_REPORTED = "This was seen by a run that stopped before it could report it."
 
 
-class Standing(NamedTuple):
+class FailureState(NamedTuple):
     """How a failure counts for FAIL_ON."""
 
     is_due: bool  # It has lasted FAIL_AFTER runs, or counts at once.
     is_new: bool  # It is due, and no summary has reported it yet.
 
 
-NOT_DUE = Standing(is_due=False, is_new=False)
+NOT_DUE = FailureState(is_due=False, is_new=False)
 
 
 class Alert(NamedTuple):
@@ -54,7 +54,7 @@ class RowFacts(NamedTuple):
     id: int = 0  # of its line in the ledger
     refusals: int = 0  # answers of 429 or 503
     before: PreviousResult = NO_HISTORY
-    standing: Standing = NOT_DUE
+    failure_state: FailureState = NOT_DUE
     unchecked_runs: int = 0  # in a row, this one included
     alert: Alert | None = None
 
@@ -90,7 +90,7 @@ class LineJudge:
         row: dict[str, Any],
         evidence: Evidence | None,
         before: PreviousResult,
-        content: Content = NO_CONTENT,
+        content: WatchedContent = NO_CONTENT,
         fail_after: int = 1,
     ) -> Alert | None:
         """Also fills in `change`, `previous_status` and `failing_since`, and returns any alert."""
@@ -112,15 +112,17 @@ class LineJudge:
             return self._owed_alert(row, now, before, fail_after) or alert
         return alert
 
-    def standing(self, row: dict[str, Any], before: PreviousResult, fail_after: int) -> Standing:
+    def failure_state(
+        self, row: dict[str, Any], before: PreviousResult, fail_after: int
+    ) -> FailureState:
         """Returns how a row that has been judged counts for FAIL_ON."""
         if row["outcome"] != "failed":
             return NOT_DUE
         if is_refused(row):
             lasted = 1 + before.refused_runs + sum(one.runs for one in self._streaks(before))
-            return Standing(is_due=lasted >= fail_after, is_new=False)
+            return FailureState(is_due=lasted >= fail_after, is_new=False)
         reported = list(self._streaks(before.as_reported)) if before.reported else None
-        return _standing(_Streak.of(row), list(self._streaks(before)), reported, fail_after)
+        return _failure_state(_Streak.of(row), list(self._streaks(before)), reported, fail_after)
 
     def _owed_alert(
         self, row: dict[str, Any], now: PreviousResult, before: PreviousResult, fail_after: int
@@ -157,7 +159,7 @@ class LineJudge:
         return row | judge(row, self._url, expected, result.evidence)
 
 
-def anchor_standing(name: str, before: PreviousResult, fail_after: int) -> Standing:
+def anchor_failure_state(name: str, before: PreviousResult, fail_after: int) -> FailureState:
     """Returns how an anchor counts that is missing from the page with this history."""
 
     def streaks(history: PreviousResult) -> list[_Streak]:
@@ -165,7 +167,7 @@ def anchor_standing(name: str, before: PreviousResult, fail_after: int) -> Stand
         return [_Streak(result.runs, "alive") for result in lacking]
 
     reported = streaks(before.as_reported) if before.reported else None
-    return _standing(_Streak(1, "alive"), streaks(before), reported, fail_after)
+    return _failure_state(_Streak(1, "alive"), streaks(before), reported, fail_after)
 
 
 def _alert(now: PreviousResult, before: PreviousResult, is_same_outcome: bool) -> Alert | None:
@@ -180,18 +182,18 @@ def _alert(now: PreviousResult, before: PreviousResult, is_same_outcome: bool) -
     return Alert("changed", changes) if changes else None
 
 
-def _standing(
+def _failure_state(
     now: _Streak, earlier: list[_Streak], reported: list[_Streak] | None, fail_after: int
-) -> Standing:
+) -> FailureState:
     """`reported` is `earlier` as the last summary knew it, if that differs."""
     is_due = now.counts_at_once or _runs_in([now, *earlier]) >= fail_after
     if _has_just_died(now, earlier, fail_after):
-        return Standing(is_due=True, is_new=True)
+        return FailureState(is_due=True, is_new=True)
     is_news = not _has_counted(earlier, fail_after)
     if reported is not None:
         has_died = now.verdict == "dead" and bool(reported) and reported[0].verdict == "alive"
         is_news = is_news or has_died or not _has_counted(reported, fail_after)
-    return Standing(is_due, is_new=is_due and is_news)
+    return FailureState(is_due, is_new=is_due and is_news)
 
 
 def _has_just_died(now: _Streak, earlier: list[_Streak], fail_after: int) -> bool:

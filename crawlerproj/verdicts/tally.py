@@ -7,7 +7,7 @@ from typing import Any
 
 from crawlerproj.model.sightings import OUR_CAUSES
 from crawlerproj.verdicts.changes import is_refused
-from crawlerproj.verdicts.line import Standing
+from crawlerproj.verdicts.line import FailureState
 from crawlerproj.verdicts.verdict import UNPROVEN, verdict_of
 
 SEVERAL_RUNS = 3
@@ -17,7 +17,7 @@ _NOT_MEANT_TO_BE_CHECKED = ("excluded", "unsupported_scheme", "dry_run")
 
 @dataclass(slots=True)
 class Tally:
-    """Counts each row that it is given, by outcome, verdict, change and standing for FAIL_ON."""
+    """Counts each row that it is given, by outcome, verdict, change and state for FAIL_ON."""
 
     counts: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     verdicts: Counter[str] = field(default_factory=Counter)
@@ -33,17 +33,20 @@ class Tally:
     waiting: int = 0  # for FAIL_AFTER
 
     def count(
-        self, row: dict[str, Any], standing: Standing | None = None, unchecked_runs: int = 0
+        self,
+        row: dict[str, Any],
+        failure_state: FailureState | None = None,
+        unchecked_runs: int = 0,
     ) -> None:
-        """With no `standing`, a failure is taken to have no history."""
+        """With no `failure_state`, a failure is taken to have no history."""
         outcome, error, verdict = row["outcome"], row["error"], verdict_of(row)
         self.counts[str(outcome), error and str(error)] += 1
         self.verdicts[verdict] += 1
         if change := row.get("change"):
             self.changes[change] += 1
         if outcome == "failed":
-            standing = standing or Standing(is_due=True, is_new=not is_refused(row))
-            self.count_failure(standing, is_dead=verdict == "dead")
+            failure_state = failure_state or FailureState(is_due=True, is_new=not is_refused(row))
+            self.count_failure(failure_state, is_dead=verdict == "dead")
             if (cause := row.get(UNPROVEN)) in OUR_CAUSES:
                 self.our_causes[str(cause)] += 1
         if is_long_unchecked(row, unchecked_runs):
@@ -55,13 +58,13 @@ class Tally:
         self.verdicts[verdict_of(row)] += times
         self.long_unchecked += times * is_long_unchecked(row, unchecked_runs)
 
-    def count_failure(self, standing: Standing, is_dead: bool = False) -> None:
-        if not standing.is_due:
+    def count_failure(self, failure_state: FailureState, is_dead: bool = False) -> None:
+        if not failure_state.is_due:
             self.waiting += 1
             return
         self.due += 1
         self.due_and_dead += is_dead
-        self.newly_failing += standing.is_new
+        self.newly_failing += failure_state.is_new
 
     @property
     def rows(self) -> int:

@@ -12,7 +12,7 @@ from crawlerproj.items import BrokenLink
 from crawlerproj.outputs.incidents import Incidents
 from crawlerproj.outputs.report.page import Report
 from crawlerproj.outputs.summary import Summary
-from crawlerproj.verdicts.line import RowFacts, Standing
+from crawlerproj.verdicts.line import FailureState, RowFacts
 from crawlerproj.verdicts.tally import Tally
 from tests.support.web import links, page, redirect
 
@@ -108,7 +108,9 @@ def test_the_report_stays_small_and_says_what_it_left_out(tmp_path):
     report, tally, incidents = Report(own), Tally(), Incidents()
     for number in range(10_000):
         row = row_of(number)
-        facts = RowFacts(number, 1, standing=Standing(True, number % 4 == 0), unchecked_runs=9)
+        facts = RowFacts(
+            number, 1, failure_state=FailureState(True, number % 4 == 0), unchecked_runs=9
+        )
         report.add(row, facts)
         tally.count(row)
         if row["outcome"] == "failed":

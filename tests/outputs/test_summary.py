@@ -4,7 +4,7 @@ import re
 
 from crawlerproj.outputs.incidents import Incidents
 from crawlerproj.outputs.summary import incident_lines
-from crawlerproj.verdicts.line import RowFacts, Standing
+from crawlerproj.verdicts.line import FailureState, RowFacts
 
 
 def summary_of(new, old=()):
@@ -12,7 +12,7 @@ def summary_of(new, old=()):
     incidents, rows = Incidents(), []
     for line, url in enumerate([*old, *new]):
         row = {"url": url, "final_url": url, "outcome": "failed", "error": "http", "status": 404}
-        facts = RowFacts(line, standing=Standing(is_due=True, is_new=line >= len(old)))
+        facts = RowFacts(line, failure_state=FailureState(is_due=True, is_new=line >= len(old)))
         rows.append((row | {"line": line, "redirects": 0, "detail": None}, facts))
         incidents.add_failure(*rows[-1])
     incidents.group()

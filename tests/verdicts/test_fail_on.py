@@ -41,7 +41,7 @@ def alerts(nights, fail_on, fail_after, expected=None):
         before, row, tally = parse_previous(stored), row_of(night), Tally()
         stored = json.dumps(remember(row, before, keep=fail_after - 1))
         line.judge_and_compare(row, None, before)
-        tally.count(row, line.standing(row, before, fail_after))
+        tally.count(row, line.failure_state(row, before, fail_after))
         told += "!" if reaches(fail_on, tally) else "-"
     return told
 
@@ -90,7 +90,7 @@ def test_a_run_that_checked_nothing_is_never_green(fail_on):
 
 def test_a_history_of_format_1_counts_as_one_run():
     before = parse_previous(json.dumps(["failed", "http", 500, 500, URL, 0, "then", "then"]))
-    assert LineJudge(URL, None).standing(row_of("5"), before, 2) == (True, True)
+    assert LineJudge(URL, None).failure_state(row_of("5"), before, 2) == (True, True)
 
 
 @pytest.mark.parametrize("fail_on", ["new", "dead", "90%"])
@@ -137,7 +137,7 @@ def test_an_alert_is_owed_until_a_run_prints_it(fail_after, nights, wanted):
         after = remember(row, before, keep=fail_after - 1)
         alert = line.judge_and_compare(row, None, before, fail_after=fail_after)
         if not is_killed:
-            told += "!" if alert or line.standing(row, before, fail_after).is_new else "-"
+            told += "!" if alert or line.failure_state(row, before, fail_after).is_new else "-"
         after = after._replace(reported=list(before.as_reported) if is_killed else None)
         before = parse_previous(json.dumps(after))
     assert told == wanted

@@ -29,14 +29,14 @@ def site_name(url: str) -> str:
 
 
 @lru_cache(maxsize=8)
-def place_of(url: str) -> str:
+def plain_path(url: str) -> str:
     """Returns the path without a language, `index.html` or last slash, which sites add freely."""
     path = unquote(urlsplit(url).path).lower().partition(";")[0]
     return _INDEX.sub("", _LANGUAGE.sub("", path), count=1)
 
 
 def is_home(url: str) -> bool:
-    return not place_of(url)
+    return not plain_path(url)
 
 
 def around_id(url: str) -> tuple[str, str] | None:

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from crawlerproj.verdicts.checks.addresses import place_of, site_name
+from crawlerproj.verdicts.checks.addresses import plain_path, site_name
 from crawlerproj.verdicts.checks.answer import Answer
 
 _PROVIDER = re.compile(
@@ -110,12 +110,12 @@ def _is_listed_sign_in(url: str) -> bool:
 def _has_moved(answer: Answer) -> bool:
     """Returns True if the URL led to another page, and not only to its https, www or language."""
     first, last = answer.first_url, answer.url
-    return site_name(first) != site_name(last) or place_of(first) != place_of(last)
+    return site_name(first) != site_name(last) or plain_path(first) != plain_path(last)
 
 
 def _has_way_back(answer: Answer) -> bool:
     """Returns True if the last URL says where the visitor goes afterwards."""
-    last, place = urlsplit(answer.url.lower()), place_of(answer.first_url)
+    last, place = urlsplit(answer.url.lower()), plain_path(answer.first_url)
     if len(place) > 1 and place in unquote(unquote(last.query)):
         return True
     return any(_WAY_BACK.fullmatch(name) for name, _ in parse_qsl(last.query))
@@ -127,8 +127,8 @@ def _is_consent(answer: Answer) -> bool:
     is_named, is_titled = _names_consent(answer.url), _CONSENT_TITLE.match(answer.title.lower())
     if not (is_named or is_titled) or not _has_moved(answer):
         return False
-    place = place_of(answer.first_url)
-    if _has_way_back(answer) or (is_named and place and place_of(answer.url).endswith(place)):
+    place = plain_path(answer.first_url)
+    if _has_way_back(answer) or (is_named and place and plain_path(answer.url).endswith(place)):
         return True
     has_choice = "<form" in answer.markup or "<button" in answer.markup
     if not has_choice or answer.has_many_links or answer.prose > _FEW_WORDS:  # a cookie policy
@@ -158,7 +158,7 @@ def _is_sign_in(answer: Answer) -> bool:
 
 
 def _is_bare_form(answer: Answer) -> bool:
-    if len(answer.body) > 16_000 or b"password" not in answer.body or not place_of(answer.url):
+    if len(answer.body) > 16_000 or b"password" not in answer.body or not plain_path(answer.url):
         return False
     if _has_name(answer.url, _SIGN_UP_NAME):
         return False

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
-from crawlerproj.verdicts.checks.addresses import around_id, is_home, place_of
+from crawlerproj.verdicts.checks.addresses import around_id, is_home, plain_path
 from crawlerproj.verdicts.checks.answer import MOST_READ, Answer, Sample, Wording
 
 _WORD = re.compile(r"[a-z0-9]+|[^\x00-\x7f\W]+")
@@ -99,7 +99,7 @@ def _is_home_page(url: str) -> bool:
 
 
 def _is_same_place(url: str, other: str) -> bool:
-    return place_of(url) == place_of(other) and bool(around_id(url)) == bool(around_id(other))
+    return plain_path(url) == plain_path(other) and bool(around_id(url)) == bool(around_id(other))
 
 
 def _has_text(answer: Answer) -> bool:
