@@ -26,7 +26,15 @@ _SETTINGS = {
     "FAIL_AFTER": 1,
     "REFETCH_AFTER": 0,
 }
-_ARGUMENTS = {"follow": "none", "external": "skip", "assets": "0", "shard": "0/1", "save": ""}
+_ARGUMENTS = {
+    "follow": "none",
+    "external": "skip",
+    "assets": "0",
+    "shard": "0/1",
+    "save": "",
+    "rows": "all",
+    "template": "",
+}
 
 
 class Command(UrlTool, parse.Command):
@@ -65,6 +73,7 @@ class Command(UrlTool, parse.Command):
 
 
 def _isolate(settings: Settings, rows: Path, keeps_pipelines: bool) -> None:
+    """Changes the settings so that the row goes to the file `rows`, and no job is touched."""
     feeds = settings.getdict("FEEDS") | {str(rows): {"format": "jsonlines", "overwrite": True}}
     settings.setdict(_SETTINGS | {"FEEDS": feeds}, "cmdline")
     if not keeps_pipelines:

@@ -35,7 +35,8 @@ def test_the_shell_here_opens_a_local_file(tool, tmp_path):
 
 
 def test_parse_shows_a_jobs_row_and_leaves_its_files_alone(serve, tool, tmp_path):
-    job = 'file = "urls.txt"\nfeeds = ["out.csv"]\n[settings]\nJOBDIR = "state"\n[extract]\n'
+    job = 'file = "urls.txt"\nrows = "last_ok"\ntemplate = "https://a.test/{id}"\n'
+    job += 'feeds = ["out.csv"]\n[settings]\nJOBDIR = "state"\n[extract]\n'
     (tmp_path / "job.toml").write_text(job + 'name = "title::text"')
     run = tool("crawlerproj", "parse", "--spider", "urls", serve().url(), "-a", "job=job.toml")
     assert (run.code, "'name': 'Page'" in run.stdout) == (0, True)
