@@ -23,10 +23,15 @@ class Option(NamedTuple):
     default: Any = SCRAPYS
 
 
+def usable_cores() -> int:
+    """Returns how many cores this process may run on."""
+    usable = getattr(os, "sched_getaffinity", None)
+    return len(usable(0)) if usable else os.cpu_count() or 1
+
+
 def _processes(value: Any) -> int:
     if str(value).strip().lower() == "auto":
-        usable = getattr(os, "sched_getaffinity", None)
-        return len(usable(0)) if usable else os.cpu_count() or 1
+        return usable_cores()
     try:
         return int(v.whole(1)(value))
     except ValueError:

@@ -1,1 +1,1 @@
-"""Finding more URLs: scope, traps, the link graph and sitemaps."""
+"""Finds more URLs to fetch, in the links of pages and in sitemaps."""

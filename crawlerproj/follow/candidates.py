@@ -32,4 +32,4 @@ class CandidateSink(Protocol):
         """Adds a line for each candidate, and queues those that have no result yet."""
 
     def admit_seeds(self, candidates: list[Candidate]) -> None:
-        """As `admit`, for URLs that count as listed: they are sharded, and set the scope."""
+        """Admits URLs that count as listed, so they are sharded and they set the scope."""

@@ -1,4 +1,4 @@
-"""Sentences for the summary on where a crawl could not go further, and what to do about it."""
+"""Writes the summary's notes on where a crawl could not go further, and what to do about it."""
 
 import json
 import re
@@ -25,13 +25,13 @@ _FIRST_SEED = """
 SELECT json_extract(notes, '$.searched') AS url FROM fetches CROSS JOIN results ON fetch = id
 WHERE depth = 0 AND fetches.session >= ?1 AND url IS NOT NULL LIMIT 1
 """
-# Of the origins that got no row, the one with most paths that also lie under ?2, or most links.
+# This finds the unchecked origin that shares most paths with the origin ?2, or else has most links.
 _MOST_LINKED_ORIGIN = """
 WITH unchecked AS (
-    SELECT key, instr(substr(key, 9), '/') + 8 AS path_start FROM fetches goal
+    SELECT key, instr(substr(key, 9), '/') + 8 AS path_start FROM fetches linked
     WHERE session < ?1 AND key LIKE 'http%' AND EXISTS (
         SELECT 1 FROM links JOIN fetches page ON page.id = source
-        WHERE target = goal.id AND page.session >= ?1
+        WHERE target = linked.id AND page.session >= ?1
     )
 )
 SELECT substr(key, 1, path_start - 1) AS origin, count(*), sum(length(key) > path_start AND EXISTS (

@@ -52,6 +52,7 @@ class Graph:
             pass
 
     def store_in_steps(self, result: FetchResult) -> Iterator[None]:
+        """Does what `store` does, and yields now and then so that the caller can pause."""
         db, page = self._db, result.id
         links, anchors = result.links or [], result.anchors or []
         if self._state.session > 1:
@@ -105,6 +106,7 @@ class Graph:
         return [LinkTarget(*row) for row in rows]
 
     def bring_nearer(self, fetch: int, depth: int, found_on: str) -> None:
+        """Records a shorter way to a URL, and queues its page to pass the new depth on."""
         db = self._db
         db.execute(
             "UPDATE fetches SET depth = ?, found_on = ? WHERE id = ?", (depth, found_on, fetch)
@@ -116,10 +118,12 @@ class Graph:
         )
 
     def repoint(self, page: int, target: int, other: int) -> None:
+        """Makes the page's links to `target` point to the fetch `other`."""
         query = "UPDATE OR IGNORE links SET target = ? WHERE source = ? AND target = ?"
         self._db.execute(query, (other, page, target))
 
     def count_query(self, path: str) -> int:
+        """Counts one more query string for this path, and returns how many it has had."""
         query = (
             "INSERT INTO queries VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
             " RETURNING count"

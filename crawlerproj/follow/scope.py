@@ -6,13 +6,13 @@ from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.urls import Address
 
 MAX_SEGMENTS = 40
-ANY_SITE = "*"  # Stands for every site, since a seed may redirect to any and take its scope along.
+ANY_SITE = "*"  # A seed may redirect to any site, which then joins the scope.
 
 _WORKING_TABLES = (
     "CREATE TEMP TABLE scopes (scope PRIMARY KEY) WITHOUT ROWID",
     "CREATE TEMP TABLE logins (origin PRIMARY KEY, auth) WITHOUT ROWID",
     "CREATE TEMP TABLE aliases (url PRIMARY KEY, fetch) WITHOUT ROWID",
-    # Seeds whose scope or scheme only their answer will show, and the pages that wait for those.
+    # A seed is undecided until its answer shows its scope or scheme. Held pages wait for that.
     "CREATE TEMP TABLE undecided (site, key, PRIMARY KEY (site, key)) WITHOUT ROWID",
     "CREATE TEMP TABLE held (site, page, PRIMARY KEY (site, page)) WITHOUT ROWID",
 )
@@ -78,6 +78,7 @@ class Seeds:
         self._has_aliases = True
 
     def meant_by(self, url: str) -> int | None:
+        """Returns the fetch id of the seed that a link to `url` means, if it is an alias."""
         query = "SELECT fetch FROM aliases WHERE url = ?"
         row = self._has_aliases and self._db.execute(query, (url,)).fetchone()
         return row[0] if row else None
@@ -93,6 +94,7 @@ class Seeds:
         return is_held
 
     def decide(self, site: str, key: str) -> None:
+        """Records that a seed has its answer, and releases the pages that waited only for it."""
         query = "DELETE FROM undecided WHERE site = ? AND key = ?"
         if self._undecided and self._db.execute(query, (site, key)).rowcount:
             self._undecided -= 1

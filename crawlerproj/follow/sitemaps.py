@@ -1,4 +1,4 @@
-"""A list taken from sitemaps on the web."""
+"""Fetches sitemaps from the web, and makes the list from them."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ MAX_NESTING = 10
 MAX_SITEMAPS = 200_000
 
 _AT_ONCE = 500
-_IN_FLIGHT = 2  # each may be 50 MiB
+_IN_FLIGHT = 2  # Few are fetched at once, since each may take 50 MiB.
 
 
 class FetchedSitemap(NamedTuple):
@@ -65,7 +65,7 @@ class SitemapSource:
         self._seen: set[bytes] = set()
         self._unsent: deque[Fetch] = deque()
         self._fetched: deque[tuple[FetchedSitemap, Iterator[Location]]] = deque()
-        self._out = 0
+        self._in_flight = 0
         self._lines, self._earlier = lines, lines.earlier_seeds()
         self._is_stopped = self._has_gaps = False
         self.count = 0
@@ -78,20 +78,20 @@ class SitemapSource:
 
     @property
     def is_done(self) -> bool:
-        return not (self._unsent or self._fetched or self._out or self._has_gaps)
+        return not (self._unsent or self._fetched or self._in_flight or self._has_gaps)
 
     def take(self, sitemap: FetchedSitemap) -> None:
-        self._out -= 1
+        self._in_flight -= 1
         is_robots = sitemap.fetch.first_url.partition("?")[0].endswith("/robots.txt")
         encoding = self._arguments.encoding
         locations = fetched_locations(sitemap.body, sitemap.fetch.url, is_robots, encoding)
         self._fetched.append((sitemap, locations))
 
     def step(self) -> bool:
-        while self._unsent and self._out + len(self._fetched) < _IN_FLIGHT:
+        while self._unsent and self._in_flight + len(self._fetched) < _IN_FLIGHT:
             self._send(self._unsent.popleft())
         if not self._fetched:
-            return self._has_gaps and not self._out and self._restore_earlier_urls()
+            return self._has_gaps and not self._in_flight and self._restore_earlier_urls()
         sitemap, locations = self._fetched[0]
         fault, batch = sitemap.fault, []
         try:
@@ -107,12 +107,12 @@ class SitemapSource:
             self._fetched.popleft()
             if self.is_done and not self.count:
                 self._add_row(sitemap.fetch, Fault("protocol", "The sitemap lists no URLs."))
-            elif not fault:  # so that its next failure is a new one
+            elif not fault:  # An old failure is forgotten, so that the next one counts as new.
                 self._lines.forget(_key(sitemap.fetch))
         return True
 
     def stop(self) -> None:
-        """From now on, a sitemap that is still to be fetched gets an unfinished row."""
+        """Stops fetching. Each sitemap that has not been requested gets an unfinished row."""
         self._is_stopped = True
 
     def close(self) -> None:
@@ -123,7 +123,7 @@ class SitemapSource:
         if self._is_stopped or self._arguments.excludes(fetch.url):
             self._add_row(fetch, CANCELLED if self._is_stopped else EXCLUDED)
         else:
-            self._out += 1
+            self._in_flight += 1
             self._push(fetch)
 
     def _admit(self, sitemap: FetchedSitemap, locations: list[Location]) -> None:
@@ -159,6 +159,7 @@ class SitemapSource:
         return candidate._replace(target=target, from_public=from_public)
 
     def _want(self, candidate: Candidate, parent: Fetch | None) -> None:
+        """Queues a sitemap to be fetched, unless it was queued before or is over a limit."""
         assert isinstance(candidate.target, Address)
         digest = blake2b(candidate.target.url.encode(), digest_size=12).digest()
         if digest in self._seen:

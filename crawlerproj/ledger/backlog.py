@@ -25,9 +25,9 @@ CREATE INDEX asleep ON hosts (wake) WHERE wake > 0;
 """
 _FETCH = "rank, id, url, from_public, external, auth, fetch"
 _QUEUE = "host = ? AND origin_key = ?"
-_TRIAL_REACH = 50_000  # how far into a queue a trial is looked for
-_RETRY_RANK = -(1 << 40)  # retries go first, then redirects, then all that has not begun
-_NO_FETCH = 1 << 50  # fetches with no id in the ledger are numbered from here
+_TRIAL_REACH = 50_000  # A trial is chosen among this many of a queue's first fetches.
+_RETRY_RANK = -(1 << 40)  # Retries go first, then redirects, then the fetches not yet tried.
+_NO_FETCH = 1 << 50  # Fetches with no id in the ledger are numbered from here.
 
 
 class DiskBacklog:
@@ -36,9 +36,10 @@ class DiskBacklog:
     def __init__(self) -> None:
         self._db = connect()
         self._db.executescript(_SCHEMA)
-        self._db.execute("BEGIN")  # never committed: pages are written only when the cache is full
+        # This is never committed, so SQLite writes to disk only when its cache is full.
+        self._db.execute("BEGIN")
         self._serials = serials(_NO_FETCH)
-        self._in_memory: dict[int, Fetch] = {}  # those that cannot be pickled
+        self._in_memory: dict[int, Fetch] = {}  # fetches that cannot be pickled
         self.size = 0
         self.next_due = self.next_wake = inf
 
@@ -151,7 +152,7 @@ class DiskBacklog:
         return ParkedHost(name, waiting, state)
 
     def park(self, hosts: Iterable[ParkedHost]) -> None:
-        # Fetches credited while it was checked out were not known to whoever chose the wake time.
+        # A host that got new fetches while it was checked out is woken: its wake time ignored them.
         self._db.executemany(
             "INSERT INTO hosts (name, waiting, state, wake) VALUES (?, ?, ?, ?)"
             " ON CONFLICT (name) DO UPDATE SET state = excluded.state,"

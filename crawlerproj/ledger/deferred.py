@@ -1,4 +1,4 @@
-"""Fetches kept back until those that the last run missed have had their turn."""
+"""Holds fetches back on disk, so that the URLs that the last run missed are fetched first."""
 
 from collections.abc import Sequence
 

@@ -31,7 +31,7 @@ class HeldOnDisk:
 
     def sample(self, signature: Signature | None, count: int) -> list[Result]:
         where, values = ("signature = ?", [_key(signature)]) if signature else ("1", [])
-        # The hosts of a list are often in runs, so every nth result is taken.
+        # A list often has one host's URLs together, so the sample is spread evenly.
         (total,) = self._db.execute(f"SELECT count(*) FROM held WHERE {where}", values).fetchone()
         query = f"SELECT result FROM held WHERE {where} ORDER BY rowid LIMIT 1 OFFSET ?"
         offsets = {(2 * nth + 1) * total // (2 * count) for nth in range(count)} if total else ()
@@ -50,7 +50,8 @@ class HeldOnDisk:
         db.executescript(
             "CREATE TABLE held (signature, result); CREATE INDEX by_signature ON held (signature);"
         )
-        db.execute("BEGIN")  # it is never committed, so pages are written only if the cache is full
+        # This is never committed, so SQLite writes to disk only when its cache is full.
+        db.execute("BEGIN")
         return db
 
 

@@ -29,7 +29,7 @@ _scan = json.JSONDecoder().raw_decode
 
 
 def from_json(stored: str) -> Any:
-    """Returns the value of JSON that we stored. It has no blanks for `json.loads` to look for."""
+    """Returns the value of JSON that we stored. This is quicker than `json.loads`."""
     return _scan(stored)[0]
 
 
@@ -134,7 +134,7 @@ def where_last_ok(ledger: Ledger, fetches: Sequence[int]) -> dict[int, str]:
 
 
 def would_break(ledger: Ledger, fetch: int, item: Row, evidence: Row, may_expect: bool) -> bool:
-    """Returns True if this result fails a line that the last conclusive one left ok."""
+    """Returns True if this result fails a line that was ok in its last conclusive run."""
     lines = expected_by_lines(ledger, [fetch])[fetch] if may_expect else []
     url = str(item.get("url"))
     if is_ok_for(item, evidence, url, lines):
@@ -149,9 +149,10 @@ def keep_young_results(
     max_age: float,
     is_still_good: Callable[[int, Row, Row], bool],
 ) -> set[int]:
-    """For REFETCH_AFTER, makes young results that are ok part of this run, and returns their ids.
+    """Makes ok results younger than `max_age` part of this run, and returns their fetch ids.
 
-    `is_still_good` is given a fetch with its stored item and notes, and may object.
+    This is REFETCH_AFTER. A result is kept only if `is_still_good` returns True for its fetch, item
+    and notes.
     """
     state, now = ledger.state, time.time()
     oldest, newest = iso_time(int(max(now - max_age, 0))), iso_time(int(now))
@@ -185,6 +186,7 @@ def is_ok_for(item: Row, notes: Row, url: str, lines: Sequence[Expected]) -> boo
 
 
 def expected_by_lines(ledger: Ledger, fetches: Sequence[int]) -> dict[int, list[Expected]]:
+    """Returns, for each fetch, what each of its lines expects."""
     sources, expected = expectations_of(ledger.state), defaultdict(list)
     query = (
         "SELECT DISTINCT fetch, cells, depth FROM lines JOIN fetches ON fetches.id = fetch"

@@ -1,4 +1,4 @@
-"""What makes two lines the same fetch. A key is the URL, then after a space what else matters."""
+"""Makes the keys by which lines share a fetch: the URL, and after a space what else matters."""
 
 from functools import lru_cache
 from hashlib import pbkdf2_hmac
@@ -25,12 +25,12 @@ def route_in(key: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _account(auth: str, salt: str) -> str:
-    """Tells logins apart. It is stored, so guessing the password from it is made slow."""
+    """Returns a short hash of a login. It is slow, so that the password is hard to guess."""
     return pbkdf2_hmac("sha256", auth.encode(), salt.encode(), 5000, 5).hex()
 
 
 def key_of_text(text: str) -> str:
-    """For a line that is no URL. It too has a result, and so a history."""
+    """Returns the key of a line that is no URL. Such a line has a result and a history too."""
     return NO_URL + text
 
 

@@ -23,9 +23,10 @@ _NEWEST_FIRST = """
 
 
 def keep_last_ok(ledger: Ledger, new: Sequence[tuple[int, str, str | None]]) -> None:
-    """Takes the fetch, item and notes of each result that is about to be stored.
+    """Copies to `last_ok` the good results that the new ones are about to replace.
 
-    The item of a result that is unfinished or dropped must be empty.
+    `new` has the fetch, item and notes of each. The item of a result that is unfinished or dropped
+    must be empty.
     """
     db, fetches = ledger.db, [fetch for fetch, _, _ in new]
     expected, urls = {}, {}

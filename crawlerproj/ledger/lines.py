@@ -1,7 +1,7 @@
 """The lines of this session, and the fetches that they share.
 
 A new URL that is read after a stop will not be requested, so it gets no fetch, which saves a write
-to a random place in the index of keys. Its line has a negative number in place of a fetch: minus
+to a random position in the index of keys. Its line has a negative number in place of a fetch: minus
 the `run_start` of the first run that left it so.
 """
 
@@ -15,7 +15,7 @@ from crawlerproj.verdicts.changes import PreviousResult
 
 _TRIMMED_AT_ONCE = 5000
 _AT = PreviousResult._fields.index
-# For a URL that was given up on along with its host: for how many runs in a row.
+# This counts the runs in a row that gave up on a URL's host, and so did not check the URL itself.
 _RUNS_PASSED_OVER = f"""CASE json_extract(item, '$.error')
     WHEN 'throttled' THEN 1 + coalesce(json_extract(known, '$[{_AT("unchecked_runs")}]'), 0)
     WHEN 'host_down' THEN 1 + iif(
@@ -56,10 +56,10 @@ class Line(NamedTuple):
 class Wanted(NamedTuple):
     """A fetch that this session meets for the first time."""
 
-    place: int  # of its line in the batch
+    place: int  # the index of its line in the batch
     id: int
     settled_in: int  # the session of its last result, or 0
-    answered_in: int  # about the session in which its host last had a say on it
+    answered_in: int  # roughly the last session in which the URL itself was checked
 
 
 class Lines:
@@ -70,7 +70,10 @@ class Lines:
         self.count = 0
 
     def append(self, lines: Sequence[Line]) -> list[Wanted]:
-        """Overwrites the last session's lines in place, so a kill never leaves the list short."""
+        """Stores the lines, and returns the fetches that this session had not met before.
+
+        It overwrites the last session's lines in place, so a kill never leaves the list short.
+        """
         session = self._session
         known = {
             row[0]: row[1:]
@@ -83,7 +86,7 @@ class Lines:
             )
         }
         new, renewed, rows, wanted = [], [], [], []
-        for place, (key, number, text, cells, depth, found_on) in enumerate(lines):
+        for index, (key, number, text, cells, depth, found_on) in enumerate(lines):
             fetch, seen_in, settled_in, passed_over = known.get(key) or (0, 0, 0, 0)
             if seen_in != session:
                 if fetch:
@@ -92,7 +95,7 @@ class Lines:
                     fetch = self._last_fetch = self._last_fetch + 1
                     new.append((fetch, key, session, depth, found_on))
                 known[key] = fetch, session, settled_in, passed_over
-                wanted.append(Wanted(place, fetch, settled_in, max(settled_in - passed_over, 0)))
+                wanted.append(Wanted(index, fetch, settled_in, max(settled_in - passed_over, 0)))
             elif number is None:
                 continue
             self.count += 1
@@ -107,7 +110,7 @@ class Lines:
     def append_after_stop(self, lines: Sequence[UnrequestedLine], stands_from: int) -> list[Wanted]:
         """Stores lines of the list that will not be requested, with little work for each.
 
-        Returns only the new fetches that can have a result all the same: those of a line that is
+        Returns only the new fetches that have a result without a request: those of a line that is
         no URL, and those with a result from the session `stands_from` or later.
         """
         self.fetch_ids([line[0] for line in lines if not is_url(line[0])])
@@ -130,7 +133,7 @@ class Lines:
         return wanted
 
     def fetch_ids(self, keys: Iterable[str]) -> dict[str, int]:
-        """Numbers the targets of links, whether or not they will get a row."""
+        """Returns the fetch id of each key, and adds those that are new. They get no line."""
         ids = dict.fromkeys(keys, 0)
         ids.update(select_in(self._db, "SELECT key, id FROM fetches WHERE key IN ({})", list(ids)))
         new = []
@@ -142,7 +145,7 @@ class Lines:
         return ids
 
     def earlier_seeds(self) -> Iterator[tuple[str, str]]:
-        """URLs that a sitemap gave in an earlier session of this run but not in this, and where."""
+        """Yields each URL, with its sitemap, that only an earlier session of this run has read."""
         last = 0
         while rows := self._db.execute(
             "SELECT id, key, found_on FROM fetches WHERE id > ? AND session >= ? AND session < ?"
@@ -158,7 +161,7 @@ class Lines:
         self._db.execute(query, (key,))
 
     def trim(self) -> bool:
-        """Removes some of what is left of a longer list. Says whether there was any."""
+        """Removes some lines that a longer list left behind. Returns True if there were any."""
         removed = self._db.execute(
             "DELETE FROM lines WHERE id > max(?, (SELECT max(id) FROM lines) - ?)",
             (self.count, _TRIMMED_AT_ONCE),

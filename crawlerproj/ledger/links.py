@@ -1,4 +1,4 @@
-"""Reads the links of a run: which are broken, and which page uses an asset."""
+"""Reads a run's links: which are broken, which anchors are missing, and who uses an asset."""
 
 import heapq
 import json
@@ -18,24 +18,24 @@ from crawlerproj.model.fetch import AssetUse
 from crawlerproj.verdicts.checks.addresses import file_ending
 from crawlerproj.verdicts.line import FailureState, anchor_failure_state
 
-# A fetch's key, or for one typed without a scheme, the URL that was asked for in the end.
+# This gives a fetch's key or, if its line had no scheme, the URL that was requested in the end.
 ASKED_URL = """iif({0}.key LIKE 'http% guessed%', CAST(coalesce(
     json_extract({1}.item, '$.redirect_chain[0].url'),
     json_extract({1}.item, '$.final_url'),
     {0}.key
 ) AS TEXT), {0}.key)"""
-_SUSPECT = f"""
-SELECT target, {ASKED_URL.format("page", "found")}, {ASKED_URL.format("goal", "result")},
+_MAYBE_BROKEN = f"""
+SELECT target, {ASKED_URL.format("page", "found")}, {ASKED_URL.format("linked", "result")},
        fragment, text, sum(times),
        json_extract(result.item, '$.outcome') = 'failed' AS is_dead,
        json_extract(result.item, '$.status'),
        json_extract(result.item, '$.error')
 FROM results result
 CROSS JOIN links ON target = result.fetch
-JOIN fetches goal ON goal.id = target
-JOIN fetches page ON page.id = source AND page.session = goal.session
+JOIN fetches linked ON linked.id = target
+JOIN fetches page ON page.id = source AND page.session = linked.session
 JOIN results found ON found.fetch = source AND found.session >= ?1 AND found.state
-WHERE result.session >= ?1 AND result.state = 1 AND goal.session >= ?1 AND (is_dead OR (
+WHERE result.session >= ?1 AND result.state = 1 AND linked.session >= ?1 AND (is_dead OR (
     fragment != '' AND json_extract(result.notes, '$.has_anchors')
     AND (json_extract(result.notes, '$.fragment') IS NOT NULL
          OR NOT EXISTS (SELECT 1 FROM anchors WHERE anchors.page = target AND name = fragment))
@@ -85,24 +85,27 @@ def asset_use(ledger: Ledger, fetch: int) -> AssetUse | None:
 
 
 def broken_links(ledger: Ledger) -> Iterator[BrokenLink]:
-    """Grouped by target. A listed URL whose anchor is missing is among them, with no page."""
+    """Returns the broken links, grouped by target.
+
+    A listed URL whose anchor is missing is among them, with no source page.
+    """
     links = (fault.link for fault in link_faults(ledger))
     return map(ledger.secrets.hide, links) if ledger.secrets else links
 
 
 def link_faults(ledger: Ledger) -> Iterator[LinkFault]:
-    """The same, each with its target's fetch id, and in the order of those."""
+    """Returns the broken links with their targets' fetch ids, in the order of those ids."""
     return heapq.merge(_of_links(ledger), _of_lines(ledger), key=itemgetter(0, 1))
 
 
 def missing_anchors(ledger: Ledger) -> Iterator[LinkFault]:
-    """Of links alone, grouped by page and anchor."""
+    """Returns the links, but no listed URLs, whose anchor is missing, by page and anchor."""
     return (fault for fault in _of_links(ledger) if fault.anchor)
 
 
 def _of_links(ledger: Ledger) -> Iterator[LinkFault]:
     anchors = AnchorLookup(ledger)
-    for row in ledger.db.execute(_SUSPECT, (ledger.state.run_start,)):
+    for row in ledger.db.execute(_MAYBE_BROKEN, (ledger.state.run_start,)):
         page, source, target, name, text, times, is_dead, status, error = row
         link = BrokenLink(url_in(source), url_in(target), text, times, status, error)
         if is_dead:
@@ -123,9 +126,10 @@ def _of_lines(ledger: Ledger) -> Iterator[LinkFault]:
 
 
 class AnchorLookup:
-    """Each method gives the name that is absent, or None. `page` is the id of a settled fetch.
+    """Tells whether a page has the anchor that a link or a listed URL asks for.
 
-    Nothing is absent from a page whose anchors are unknown, or when the URL is excluded.
+    Each method returns the name of the missing anchor, or None. `page` is the id of a fetch with a
+    result. Nothing is missing if the page's anchors are unknown, or if the URL is excluded.
     """
 
     def __init__(self, ledger: Ledger) -> None:
@@ -139,7 +143,7 @@ class AnchorLookup:
         return self.absent_for_link(page, url, anchor_name(fragment))
 
     def absent_for_link(self, page: int, url: str, name: str) -> str | None:
-        """`name` is decoded. A redirect's fragment replaces it, as in a browser."""
+        """Takes the decoded `name`. A redirect's fragment replaces it, as in a browser."""
         stored = names_an_element(name) and self._db.execute(_PAGE, (page,)).fetchone()
         if not stored:
             return None
@@ -159,7 +163,7 @@ class AnchorLookup:
 
 
 def note_missing_anchors(ledger: Ledger) -> None:
-    """Adds to each page's result what this run missed there. The next run takes it as history."""
+    """Stores with each page's result the anchors that it lacks, for the next run to compare."""
     ledger.db.execute(_FORGET, (ledger.state.run_start,))
     missing = (one for one in link_faults(ledger) if one.anchor)
     for page, group in groupby(missing, key=lambda one: one.page):

@@ -1,4 +1,4 @@
-"""One run at a time in a JOBDIR. The kernel holds the lock, so a killed run leaves none."""
+"""Allows one run at a time in a JOBDIR. The kernel holds the lock, so a kill releases it."""
 
 import fcntl
 import os
@@ -12,14 +12,15 @@ from filelock import BaseFileLock, FileLock, Timeout
 from crawlerproj.items import iso_time
 from crawlerproj.model.exits import JobLocked
 
-_PATIENCE = 0.2  # seconds; `is_running` holds the lock for an instant
+_LOCK_TIMEOUT = 0.2  # seconds; `is_running` holds the lock for an instant
 
 
 def lock_job(folder: Path) -> BaseFileLock:
+    """Returns the acquired lock of a JOBDIR. Raises JobLocked if another run holds it."""
     lock = FileLock(folder / "lock", thread_local=False)
     holder = folder / "holder"
     try:
-        lock.acquire(timeout=_PATIENCE)
+        lock.acquire(timeout=_LOCK_TIMEOUT)
     except Timeout:
         who = "another run"
         with suppress(OSError):

@@ -44,7 +44,7 @@ _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 
 
 def to_json(value: Any) -> str:
-    """Half a surrogate pair cannot be written as UTF-8, and would cost a whole feed."""
+    """Returns the value as JSON. Lone surrogates are replaced, since they would break a feed."""
     text = _encode(value)
     if "\\ud" in text:
         return _LONE_SURROGATE.sub(lambda found: found[1] or "\\ufffd", text)
@@ -82,7 +82,7 @@ class Results:
         )
 
     def last(self, fetch: int) -> tuple[Row, Row] | None:
-        """The item and notes of a fetch's last result, if it has notes."""
+        """Returns the item and notes of a fetch's last result, or None if it has no notes."""
         row = self._db.execute(
             "SELECT item, notes FROM results WHERE fetch = ? AND notes IS NOT NULL", (fetch,)
         ).fetchone()

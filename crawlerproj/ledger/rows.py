@@ -1,4 +1,4 @@
-"""Rows as users get them: each line joined with the result of its fetch."""
+"""Builds the rows that users get, by joining each line with the result of its fetch."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,7 +33,7 @@ from crawlerproj.verdicts.line import LineJudge, RowFacts
 from crawlerproj.verdicts.rules import RowRules
 from crawlerproj.verdicts.verdict import UNPROVEN
 
-# What a line without a result is told, by the way in which the run ended.
+# The fault in the row of a line that has no result, for each way in which a run can end.
 ABSENT = {
     "deadline": DEADLINE,
     "cancelled": CANCELLED,
@@ -100,6 +100,7 @@ def columns_of(state: State) -> list[str]:
 
 
 def _passed_through(state: State) -> list[str]:
+    """Returns the names that the list's own columns have in a row, renamed if they clash."""
     taken = {*RESERVED_COLUMNS, *state.columns, *state.pipeline_columns}
     names = []
     for name in state.input_columns:
@@ -113,7 +114,7 @@ def _passed_through(state: State) -> list[str]:
 
 
 class Rows:
-    """Reads the columns once: make a new one when they may have grown."""
+    """Builds the rows of a run. Its columns are fixed, so make a new one if they may have grown."""
 
     def __init__(self, ledger: Ledger, is_stream: bool = False) -> None:
         # In a stream, which columns pipelines have added depends on which rows came first.
@@ -124,12 +125,12 @@ class Rows:
         self.rules = RowRules(**state.rules)
         self.columns = columns_of(state)
         self.dropped = 0
-        self.facts = RowFacts()  # of the row last given
+        self.facts = RowFacts()  # of the row that was yielded last
         self._blank = dict.fromkeys(self.columns)
         self.input_columns = _passed_through(state)
         # The name in a row of each of the list's columns, by its title in the list.
         self.input_names = dict(zip(state.input_columns, self.input_columns, strict=True))
-        # The declared types of columns that are not ours. None is one that should have a type.
+        # The types of the list's and the extracted columns. None means that no type is known.
         self.types: dict[str, str | None] = {
             name: state.input_types[title]
             for name, title in zip(self.input_columns, state.input_columns, strict=True)
@@ -159,7 +160,7 @@ class Rows:
             " FROM lines LEFT JOIN fetches ON fetches.id = lines.fetch LEFT JOIN results"
             f" ON results.fetch = lines.fetch AND results.session >= {state.run_start:d}"
         )
-        self._size = 0  # of all rows given so far
+        self._size = 0  # of all rows yielded so far
         self._blank_size = _COLUMN_SIZE * len(self.columns)
         # Lines that a stop left unanswered differ only in their own columns, so one is judged.
         is_stopped = self._absent.columns["outcome"] == "unfinished" and not is_dry_run
@@ -209,7 +210,7 @@ class Rows:
         return self._db.execute(f"{self._select} ORDER BY lines.id")
 
     def _alike(self, records: Iterator[Any]) -> Iterator[list[Row]]:
-        """Yields the rows in lists that share `facts`: one row, or a stretch of unanswered ones."""
+        """Yields the rows in lists that share `facts`: one row, or consecutive unanswered ones."""
         for stage, stretch in groupby(records, key=_stage_in):
             if stage == Stage.DROPPED:
                 self.dropped += sum(1 for _ in stretch)
@@ -340,7 +341,7 @@ class LastOkRows(Rows):
         return chain(super().unsettled(), self._unreached())
 
     def _pipeline_columns(self, ledger: Ledger) -> list[str]:
-        """Adds those of older results, since on a bad night the pipelines may add none."""
+        """Returns the columns of older results too, since in this run pipelines may add none."""
         state = ledger.state
         keys = ledger.db.execute(
             "SELECT key FROM last_ok, json_each(item)"

@@ -1,4 +1,4 @@
-"""Connections, tuned so that memory stays flat however large the database grows."""
+"""Opens SQLite connections, tuned so that memory stays flat however large the file grows."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ _ROWS_IN_A_STATEMENT = 50
 
 
 class Connection(sqlite3.Connection):
-    """A connection that can keep secrets out of its file, unseen by the code that uses it."""
+    """A connection that can store markers in place of secrets, and put them back on reading."""
 
     def keep_out(self, secrets: UrlSecrets) -> None:
         """From now on, encodes every text that is passed in, and decodes every one that is read."""
@@ -36,7 +36,7 @@ class Connection(sqlite3.Connection):
 
 
 def connect(target: str = "", is_shared: bool = True) -> Connection:
-    """With no target, SQLite unlinks its temporary file at once, so even a kill leaves nothing."""
+    """Returns a connection. With no target it is to a temporary file, which no kill can leave."""
     # `scrapy shell` builds the crawl in one thread, and then runs it in another.
     db = sqlite3.connect(
         target,
@@ -55,7 +55,10 @@ def connect(target: str = "", is_shared: bool = True) -> Connection:
 
 
 def connect_to_read(path: Path, is_frozen: bool) -> Connection:
-    """To read beside a writer, SQLite makes two files. `is_frozen` does without making them."""
+    """Returns a read-only connection.
+
+    To read beside a writer, SQLite makes two more files. With `is_frozen`, it makes none.
+    """
     uri = path.absolute().as_uri()
     if is_frozen and not Path(f"{path}-wal").exists():
         return connect(f"{uri}?immutable=1")

@@ -1,7 +1,7 @@
-"""The ledger's file, and which run it is in.
+"""Opens the ledger, and keeps the state of its run.
 
 A run is one pass over the list. It takes one session, or several if it is stopped and resumed.
-Every session reads the list afresh, and fetches what has no result from this run.
+Every session reads the whole list again, and fetches what has no result from this run.
 """
 
 import json
@@ -68,6 +68,8 @@ WHERE tables.type = 'table'
 
 @dataclass
 class State:
+    """What the ledger knows of its job and its current run. It is stored as one row of JSON."""
+
     session: int = 0
     run_start: int = 0  # the first session of this run
     last_run_start: int = 0
@@ -75,7 +77,7 @@ class State:
     touched_at: float = 0
     stopped_by: str = "cancelled"
     salt: str = field(default_factory=lambda: secrets.token_hex(8))
-    fingerprint: str = ""  # what decides the content of a result
+    fingerprint: str = ""  # the arguments and settings that affect a result
     columns: list[str] = field(default_factory=list)
     pipeline_columns: list[str] = field(default_factory=list)
     input_columns: list[str] = field(default_factory=list)
@@ -85,9 +87,9 @@ class State:
     fingerprint_since: int = 0  # the first session whose results were made by this fingerprint
     run_began_at: float = 0
     portals: list[list[str]] = field(default_factory=list)  # signatures; see run/proving.py
-    # Of the latest runs, this one included: the first session, and the last fetch id before it.
+    # For each of the latest runs, this one too: its first session, and the last fetch id before it.
     recent_runs: list[list[int]] = field(default_factory=list)
-    reported_session: int = 0  # the last that finished its run and printed the summary
+    reported_session: int = 0  # the last session that finished its run and printed the summary
     label: str = ""  # the name of the list, for the report
     save_folder: str | None = None  # where the job last saved bodies
     # Each set of body columns that the job has used, and two numbers of sets: this run's, and the
@@ -168,7 +170,7 @@ class Ledger:
         self.secrets, self.state = secrets, self._stored_state()
 
     def _hide_stored(self, secrets: UrlSecrets) -> None:
-        """Rewrites a ledger that has them in clear, as one from version 1.1 does."""
+        """Rewrites a ledger that has the secrets in clear, as one from version 1.1 does."""
         db = self.db
         keys = db.execute("SELECT key FROM fetches ORDER BY id LIMIT 100").fetchall()
         if keys == secrets.hide(keys):
@@ -190,6 +192,7 @@ class Ledger:
         return self.state.session > 1
 
     def begin(self, fingerprint: str, max_age: float) -> None:
+        """Starts a session, which resumes a recent unfinished run with the same fingerprint."""
         state = self.state
         state.session += 1
         is_recent = time.time() - state.touched_at <= max_age
@@ -263,7 +266,7 @@ class Ledger:
 
 
 def mark_reported(folder: Path, session: int) -> None:
-    """Records that the session's summary is out, which happens after the ledger is closed.
+    """Records that the session's summary was printed, which happens after the ledger is closed.
 
     If this fails, the next run only repeats the alerts.
     """
@@ -277,7 +280,7 @@ def mark_reported(folder: Path, session: int) -> None:
 
 
 def _create(path: Path) -> None:
-    """Under another name first: a kill must not leave half a ledger."""
+    """Makes an empty ledger under another name and renames it, so a kill cannot leave half."""
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     with closing(connect(str(draft.absolute()))) as db:

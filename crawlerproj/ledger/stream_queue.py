@@ -15,7 +15,7 @@ class StreamQueue:
         self.size = 0
 
     def add_new_lines(self) -> None:
-        """Those just appended whose fetch is settled already."""
+        """Queues the lines appended since the last call whose fetch has a result already."""
         self.size += self._db.execute(
             "INSERT INTO stream_queue SELECT id FROM lines CROSS JOIN results USING (fetch)"
             " WHERE id > ? AND id <= ? AND session >= ? AND state",

@@ -1,1 +1,1 @@
-"""Feeds, reports and what a person sees."""
+"""Writes feeds, reports, metrics and the messages on the terminal."""

@@ -70,7 +70,7 @@ def replacing(target: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def exclusive_access(target: Path) -> Iterator[None]:
-    """Makes processes take turns at a file, whether or not it exists yet.
+    """Lets one process at a time use a file, whether or not it exists yet.
 
     The lock is on a file beside the target, which is removed again. A process that waited for a
     removed lock file therefore starts over.
@@ -148,7 +148,7 @@ def _remove_abandoned(folder: Path) -> None:
     """Removes the drafts that nobody holds a lock on."""
     for path in folder.glob(f".*{_SUFFIX}"):
         with suppress(OSError):
-            mode = os.O_RDONLY if path.is_dir() else os.O_RDWR  # NFS locks only what is writable
+            mode = os.O_RDONLY if path.is_dir() else os.O_RDWR  # NFS locks need write access.
             descriptor = os.open(path, mode | os.O_NOFOLLOW)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

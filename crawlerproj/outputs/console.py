@@ -1,4 +1,4 @@
-"""Standard error: notices, the progress bar and the summary."""
+"""Writes to standard error: notices, the progress bar and the summary."""
 
 import logging
 import os
@@ -80,7 +80,7 @@ class Console:
 
     def _print(self, line: str) -> None:
         line = escape_controls(hide(line, self._secrets))
-        with suppress(OSError):  # the terminal has hung up
+        with suppress(OSError):  # The terminal may have closed.
             if self._bar:
                 self._bar.print_above(line + "\n")
             else:
@@ -99,8 +99,6 @@ def restore_cursor() -> None:
 
 
 class ProgressBar:
-    """The progress bar on a terminal."""
-
     def __init__(self) -> None:
         # Rich is slow to import, and a run with no terminal does not need it.
         from rich.console import Console as RichConsole
@@ -131,7 +129,7 @@ class ProgressBar:
             f"  [red]{outcomes['failed']:,} failed[/]  {rate:,.{0 if rate >= 10 else 1}f}/s"
         )
         known = total if is_total_known else None
-        with suppress(OSError):  # the terminal has hung up
+        with suppress(OSError):  # The terminal may have closed.
             self._progress.update(
                 self._task, completed=done, total=known, counts=counts, refresh=True
             )

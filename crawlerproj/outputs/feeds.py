@@ -1,4 +1,4 @@
-"""Scrapy's feeds (formats, storages, URI parameters, batches), fed with rows from the ledger."""
+"""Writes rows from the ledger through Scrapy's feeds: formats, storages, URIs and batches."""
 
 import codecs
 import io
@@ -51,6 +51,7 @@ _OTHER_OUTPUTS = ("LINKS_FILE", "REPORT_FILE", "METRICS_FILE", "JOBDIR")
 
 
 def feeds_from(crawler: Crawler, spider: Spider, output: StandardOutput) -> list["Feed"]:
+    """Returns the feeds that the settings ask for. With none, rows go to standard output."""
     settings = crawler.settings
     given = feeds_in(settings)
     if settings.getpriority("FEED_FORMAT") and not settings["FEED_URI"]:
@@ -172,6 +173,7 @@ class Feed:
         self._storing.append((slot, None if stored is None else ensure_awaitable(stored)))
 
     async def stored(self) -> None:
+        """Waits until every batch has reached its storage. Call it after `end`."""
         for slot, storing in self._storing:
             if storing:
                 await storing
@@ -211,19 +213,19 @@ class Feed:
             if not path or not path.is_file() or path in written or path in old:
                 break
             old[path] = None
-        for path in reversed(old):  # a kill must not leave a gap
+        for path in reversed(old):  # A kill must not leave a gap in the numbers.
             path.unlink(missing_ok=True)
 
     def _count(self, outcome: str, slot: FeedSlot) -> None:
         storage = FileFeedStorage if isinstance(slot.storage, AtomicStorage) else type(slot.storage)
-        with suppress(RuntimeError):  # `scrapy export` has no stats
+        with suppress(RuntimeError):  # `scrapy export` has no stats.
             self._crawler.stats.inc_value(f"feedexport/{outcome}_count/{storage.__name__}")
 
     def _check(self) -> None:
         options, settings = self._options, self._crawler.settings
         self._exporter = load_object(exporters_of(settings)[options["format"]])
         codecs.lookup(options["encoding"] or "utf-8")
-        if self._exporter.__module__.startswith("crawlerproj."):  # making one has no side effect
+        if self._exporter.__module__.startswith("crawlerproj."):  # This tries its options.
             self._exporter(io.BytesIO(), **options["item_export_kwargs"])
         if isinstance(options["fields"], str):
             options["fields"] = listed(options["fields"])

@@ -14,9 +14,9 @@ from crawlerproj.verdicts.verdict import verdict_of
 
 MOST_NAMED = 100  # Past this many incidents, groups are counted and no longer spelled out.
 
-# A kind is the verdict of a failed row, or an `Alert.kind`. The gravest is first.
+# A kind is the verdict of a failed row, or an `Alert.kind`. The most serious is first.
 _KINDS = ("dead", "replaced", "barred", "alive", "unknown", "failed earlier", "changed")
-_FEW = 10  # This many incidents always stand alone.
+_FEW = 10  # Up to this many incidents are never merged.
 _IN_MEMORY = 2000
 _MOST_CAUSES = 60
 # For these, the host to name is the listed one, wherever it sent us.
@@ -87,14 +87,14 @@ class Group(NamedTuple):
     waiting: int  # the rows that have not yet lasted FAIL_AFTER runs
 
     def status(self, has_history: bool) -> str:
-        """Returns whether the rows are new, which on a first run is not worth saying."""
+        """Returns a label that says whether the rows are new. It is empty on a first run."""
         if self.new and has_history:
             return "new" if self.new == self.rows else f"{self.new:,} new"
         return "not counted yet" if self.waiting == self.rows else ""
 
 
 class Incidents:
-    """Call `add_failure` and `add_alert` for the rows, then `group`, and only then the others."""
+    """Groups rows on disk. Add the failures and alerts, call `group`, and then read the groups."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
@@ -129,7 +129,7 @@ class Incidents:
         db.execute(_SET_APART, (least_rows, MOST_NAMED if large <= MOST_NAMED else _FEW))
 
     def groups(self, new_first: bool = False) -> list[Group]:
-        """Returns the gravest first, and among those the new, then the due, then the largest."""
+        """Returns the groups: the most serious first, then the new, the due and the largest."""
         order = "sum(new) > 0 DESC, kind" if new_first else "kind, sum(new) > 0 DESC"
         return [
             Group(_KINDS[kind], cause, self._advice[cause], *counts)

@@ -19,7 +19,7 @@ from scrapy.utils.log import get_scrapy_root_handler
 from crawlerproj.model.exits import RunError, UsageError
 from crawlerproj.model.url_secrets import pattern_for
 
-_SHORTEST_SECRET = 4  # hiding a "1" would hide every 1 in the log
+_SHORTEST_SECRET = 4  # Hiding a "1" would hide every 1 in the log.
 
 _logger = logging.getLogger("crawlerproj")
 _failures: list[RunError] = []
@@ -50,9 +50,9 @@ def log_at_any_level(level: int, message: str) -> None:
 
 
 def survive_a_full_log() -> None:
-    """Makes logging give up a log that cannot be written, with no traceback for each record.
+    """Makes logging drop a log that cannot be written, and print no traceback for each record.
 
-    Scrapy makes its handler anew several times, so this changes the class.
+    Scrapy replaces its handler several times, so this patches the class.
     """
     print_traceback = logging.StreamHandler.handleError
 
@@ -72,6 +72,7 @@ def survive_a_full_log() -> None:
 
 
 def log_failure() -> RunError | None:
+    """Returns the error of a log file that could not be written, if there was one."""
     return _failures[0] if _failures else None
 
 
@@ -100,6 +101,7 @@ def _spellings(secret: str) -> re.Pattern[str]:
 
 
 def hide(text: str, secrets: Collection[str]) -> str:
+    """Returns the text with each secret replaced by `***`."""
     for secret in sorted(secrets, key=len, reverse=True):  # One may contain another.
         if len(secret) >= _SHORTEST_SECRET:
             text = _spellings(secret).sub("***", text)
@@ -107,7 +109,7 @@ def hide(text: str, secrets: Collection[str]) -> str:
 
 
 def _message_of(record: logging.LogRecord) -> str:
-    """Returns the record's text, or a stand-in if its arguments do not fit its format."""
+    """Returns the record's text, or a description of it if its arguments do not fit its format."""
     with suppress(Exception):
         return record.getMessage()
     template = record.msg if isinstance(record.msg, str) else type(record.msg).__name__

@@ -1,4 +1,4 @@
-"""METRICS_FILE: Prometheus text for node_exporter's textfile collector."""
+"""Writes METRICS_FILE, which is Prometheus text for node_exporter's textfile collector."""
 
 import time
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class _Gauges(Collector):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        # node_exporter rejects a series that stands in two files, so each job's bear its name.
+        # node_exporter rejects a series that is in two files, so each has its file's name as label.
         self._crawl = path.stem
         self.families: dict[str, Metric] = {}
 
@@ -64,7 +64,7 @@ class LiveMetrics:
     """Rewrites the file during a run. The exit code and the times are still the last run's."""
 
     def __init__(self, path: Path) -> None:
-        self._is_file = not is_special(path)  # a pipe takes the metrics once, at the end
+        self._is_file = not is_special(path)  # A pipe gets the metrics only at the end.
         self._gauges = _Gauges(path)
         self._gauges.families = _read(path)
 
@@ -83,7 +83,7 @@ class LiveMetrics:
 def write_metrics(path: Path, summary: Summary) -> None:
     old, gauges, now = _read(path), _Gauges(path), time.time()
     if summary.code == Exit.BAD_USE and not old and path.is_file() and path.stat().st_size:
-        return  # the mistake may be that METRICS_FILE names the list or a feed
+        return  # The mistake may be that METRICS_FILE names the list or a feed.
     last = old[_LAST_COMPLETE].samples[0].value if _LAST_COMPLETE in old else 0
     is_complete = summary.is_complete and summary.code != Exit.BROKEN
     gauges.set_counts(summary.tally or Tally())

@@ -1,4 +1,4 @@
-"""Standard output as a feed storage. Writes happen on a thread, so a full pipe blocks nothing."""
+"""Makes standard output a feed storage. A thread writes, so a full pipe blocks nothing."""
 
 import asyncio
 import io
@@ -62,7 +62,7 @@ class StandardOutput:
             _write_all(self._descriptor, memoryview(data))
         except OSError as error:
             settle = partial(done.set_exception, error)
-        with suppress(RuntimeError):  # the loop has closed
+        with suppress(RuntimeError):  # The loop may have closed.
             done.get_loop().call_soon_threadsafe(settle)
 
 
@@ -70,5 +70,5 @@ def _write_all(descriptor: int, data: memoryview) -> None:
     while data:
         try:
             data = data[os.write(descriptor, data) :]
-        except BlockingIOError:  # whoever shares the pipe made it non-blocking
+        except BlockingIOError:  # Another user of the pipe has made it non-blocking.
             select.select([], [descriptor], [])

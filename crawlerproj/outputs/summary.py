@@ -1,4 +1,4 @@
-"""How a run ended, and the few lines that say so. They are the mail that cron sends."""
+"""Holds how a run ended, and writes the summary of it that is printed and that cron mails."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,12 +12,12 @@ from crawlerproj.verdicts.line import RowFacts
 from crawlerproj.verdicts.tally import SEVERAL_RUNS, Tally
 from crawlerproj.verdicts.verdict import VERDICTS
 
-# A setting that the command sets. It then calls `Summary.on_delivered` itself, after printing.
+# A command sets this if it prints the summary, and then calls `Summary.on_delivered` itself.
 PRINTS_SUMMARY = "CRAWLERPROJ_PRINTS_SUMMARY"
 CHANGES = ("broke", "replaced", "fixed", "changed", "new")
 OLD_NAMED = 5  # groups or anchors that have been reported before
 
-# Returns the first rows of a group, at most so many.
+# A `GroupReader` returns the first rows of a group, up to the given number.
 GroupReader = Callable[[Group, int], Iterable[tuple[Row, RowFacts]]]
 
 _FEW_URLS = 3
@@ -34,7 +34,7 @@ _OUR_TROUBLES = {
         " inspects TLS. If one does, add its root to the system's store or to SSL_CERT_FILE."
     ),
 }
-_WAYS_OUT = {
+_ADVICE_FOR_SKIPPED = {
     "robots": "robots.txt disallows them; if the site is yours, -s ROBOTSTXT_OBEY=0 checks them.",
     "blocked": "The network rules bar them; see BLOCKED_NETWORKS and ALLOW_PRIVATE_REDIRECTS.",
     "excluded": "They are excluded; narrow exclude or exclude_file, or see your middlewares.",
@@ -63,7 +63,7 @@ class Summary:
     warnings: list[str] = field(default_factory=list)  # notes that even a quiet run prints
     findings: Findings = field(default_factory=Findings)
     report_path: str | None = None
-    on_delivered: Callable[[], None] = lambda: None  # Until it is called, the alerts are owed.
+    on_delivered: Callable[[], None] = lambda: None  # It marks the alerts as reported.
 
     def lines(self) -> list[str]:
         if self.tally is None:
@@ -96,9 +96,9 @@ class Summary:
         ]
         if tally.is_all_skipped and not tally.counts["skipped", "dry_run"]:
             remarks += [
-                f"{counted(count, 'URL')} skipped. {_WAYS_OUT[error]}"
+                f"{counted(count, 'URL')} skipped. {_ADVICE_FOR_SKIPPED[error]}"
                 for (_, error), count in tally.counts.most_common()
-                if error in _WAYS_OUT
+                if error in _ADVICE_FOR_SKIPPED
             ]
         if tally.dropped:
             remarks.append(f"{tally.dropped:,} more dropped by a pipeline.")
@@ -158,8 +158,8 @@ def _group_lines(group: Group, read: GroupReader, most: int, has_history: bool) 
     is_merged, is_failure = group.hosts > 1, group.kind in VERDICTS
     size = counted(group.rows, "row") + (f" on {group.hosts:,} hosts" if is_merged else "")
     facts = filter(None, [size, group.kind if is_failure else "", group.status(has_history)])
-    place = f"{group.host}: " if group.host and not is_merged else ""
-    yield f"  {place}{group.cause} ({', '.join(facts)})"
+    host = f"{group.host}: " if group.host and not is_merged else ""
+    yield f"  {host}{group.cause} ({', '.join(facts)})"
     for number, (row, row_facts) in enumerate(read(group, most)):
         details: Iterable[str] = ()
         if not is_failure and row_facts.alert:

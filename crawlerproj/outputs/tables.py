@@ -28,7 +28,7 @@ class FeedColumn(NamedTuple):
 
 
 class SpooledRows:
-    """Rows in a nameless temporary file, which can be read any number of times."""
+    """Keeps rows in a temporary file, from which they can be read any number of times."""
 
     def __init__(self, folder: str | None) -> None:
         self.folder = folder

@@ -1,4 +1,4 @@
-"""Words for causes, hosts and amounts, and advice on each cause, for summary and report."""
+"""Words for causes, hosts and amounts, and advice on each cause, for the summary and report."""
 
 import re
 from typing import Any

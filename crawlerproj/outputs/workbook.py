@@ -1,4 +1,4 @@
-"""An Excel workbook to sort and filter. Every cell is written with its type, never as a formula."""
+"""Writes rows as an Excel workbook. Every cell has its type, and none is a formula."""
 
 import logging
 import math
@@ -29,7 +29,7 @@ _MOST_COLUMNS, _CELL_UNITS = 16_384, 32_767  # Excel counts UTF-16 units
 _EXACT = 10**15  # Excel keeps 15 digits
 _NARROWEST, _WIDEST, _FILTER_BUTTON = 8, 60, 4
 _EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
-# Only what Excel shows just as it was typed: no 007, 1.50 or 1e5, and too short to be rounded.
+# This matches only numbers that Excel shows as they were typed: not 007, 1.50, 1e5 or a long one.
 _PLAIN_NUMBER = re.compile(r"(?=.{1,11}$)(?!-0$)-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 # Excel spells what XML cannot hold as _xHHHH_, so text that looks like that is escaped too.
 _SPECIAL = re.compile(r"[&<>\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9a-fA-F]{4})")
@@ -42,7 +42,7 @@ def write_workbook(
     if len(columns) > _MOST_COLUMNS:
         raise ValueError(f"a sheet holds {_MOST_COLUMNS:,} columns, not {len(columns):,}")
     with scratch_folder(rows.folder) as folder:
-        # A zip is not written front to back, as a pipe or a postprocessing plugin would need.
+        # Writing a zip needs seeking, which a pipe or a postprocessing plugin does not allow.
         path = folder / "rows.xlsx"
         writer = _WorkbookWriter(path, columns, next(rows.chunks(), []), types)
         writer.write(chain.from_iterable(rows.chunks()))
@@ -99,22 +99,22 @@ class _WorkbookWriter:
     def _write_sheet(self, name: str, rows: Iterator[Row]) -> None:
         sheet = self._book.add_worksheet(name, worksheet_class=_Sheet)
         sheet.freeze_panes(1, 0)
-        for place, width in enumerate(self._widths):
-            sheet.set_column(place, place, width)
-        letters = [xl_col_to_name(place) for place in range(len(self._columns))]
-        places = list(zip(letters, self._columns, strict=True))
-        sheet.add_row(1, [self._text(f"{at}1", title, self._bold) for at, (_, title) in places])
+        for index, width in enumerate(self._widths):
+            sheet.set_column(index, index, width)
+        letters = [xl_col_to_name(index) for index in range(len(self._columns))]
+        lettered = list(zip(letters, self._columns, strict=True))
+        sheet.add_row(1, [self._text(f"{at}1", title, self._bold) for at, (_, title) in lettered])
         number = 1
         for number, row in enumerate(rows, 2):
             cells = [
                 self._cell(f"{letter}{number}", key, value)
-                for letter, (key, _) in places
+                for letter, (key, _) in lettered
                 if (value := row.get(key)) is not None
             ]
             sheet.add_row(number, cells)
-        if places:
-            sheet.set_extent(number, len(places))
-            sheet.autofilter(0, 0, number - 1, len(places) - 1)
+        if lettered:
+            sheet.set_extent(number, len(lettered))
+            sheet.autofilter(0, 0, number - 1, len(lettered) - 1)
 
     def _cell(self, at: str, name: str, value: Any) -> str:
         kind = type(value)

@@ -1,4 +1,4 @@
-"""Owns the folder of `save` for a run, and moves the draft of each `ok` row to its path."""
+"""Manages the folder of `save`, and moves the draft of each `ok` row to its path."""
 
 import errno
 import shutil
@@ -66,7 +66,7 @@ class SaveFolder:
 
 
 def size_limit(settings: BaseSettings, default: int) -> int | None:
-    """Returns the user's own DOWNLOAD_MAXSIZE, if any. The default is for pages in memory."""
+    """Returns DOWNLOAD_MAXSIZE if the user set it. Its default limits only pages in memory."""
     limit: int = settings["DOWNLOAD_MAXSIZE"]
     is_given = (settings.getpriority("DOWNLOAD_MAXSIZE") or 0) > SETTINGS_PRIORITIES["project"]
     return limit if is_given or limit != default else None

@@ -28,7 +28,7 @@ _KEPT_SECONDS = 7 * 86400
 _CLOCK_MARGIN = 60  # seconds, when a server sends no Date and its clock may differ from ours
 _CONTENT_RANGE = re.compile(r"bytes[ =]+([0-9]{1,18})-[0-9]+/([0-9]{1,18}|\*)", re.IGNORECASE)
 # A 206 may leave these out, so they are stored.
-_OF_THE_FILE = (
+_STORED_HEADERS = (
     *("Etag", "Last-Modified", "Link", "X-Robots-Tag"),
     *("Content-Type", "Content-Encoding", "Content-Disposition", "Content-Language"),
 )
@@ -36,7 +36,7 @@ _OF_THE_FILE = (
 
 @dataclass
 class Version:
-    """Says of which version of a file the stored bytes are the start."""
+    """Identifies the version of a file that the stored bytes belong to."""
 
     validator: str  # the value for If-Range
     length: int | None
@@ -48,7 +48,7 @@ class Version:
         validator = _strong_validator(headers)
         if not validator or _text(headers, "Accept-Ranges").lower() == "none":
             return None
-        stored = {name: text for name in _OF_THE_FILE if (text := _text(headers, name))}
+        stored = {name: text for name in _STORED_HEADERS if (text := _text(headers, name))}
         return cls(validator, declared_length(headers), stored)
 
     @property
@@ -99,7 +99,7 @@ class PartialFile:
 
     @classmethod
     def open(cls, folder: Path, name: str, create: bool) -> Self | None:
-        """Returns None if there is none, or if another process is using it."""
+        """Returns the locked file, or None if there is none or another process is using it."""
         flags = os.O_RDWR | os.O_NOFOLLOW | (os.O_CREAT if create else 0)
         try:
             lock = os.fdopen(os.open(f"{folder}/{name}.json", flags, 0o666), "r+b", buffering=0)

@@ -14,8 +14,8 @@ _LONGEST_NAME = 60
 _UNSAFE = re.compile(r"[^A-Za-z0-9_]+")
 _SUFFIX = re.compile(r"(?:\.tar)?\.(?=\d?[a-z])[a-z0-9]{1,8}$", re.IGNORECASE)
 # These name the program that answers, and not what it sends.
-_OF_PROGRAMS = re.compile(r"\.(?:php\d?|as[phm]x?|jspx?|cfm|cgi|do|action|axd)")
-_OF_PAGES = (".html", ".htm", ".xhtml")
+_PROGRAM_SUFFIX = re.compile(r"\.(?:php\d?|as[phm]x?|jspx?|cfm|cgi|do|action|axd)")
+_PAGE_SUFFIXES = (".html", ".htm", ".xhtml")
 _STARTS_AS_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?!svg|\?xml)[!a-z]", re.IGNORECASE)
 _UNPACKED = {".tar.gz": ".tar", ".tgz": ".tar", ".svgz": ".svg"}
 _MORE_TYPES = {
@@ -83,10 +83,10 @@ def _readable(name: str) -> str:
 def _suffix(own: str, media_type: str, start: bytes) -> str:
     may_be_page = media_type in ("text/html", "")
     if may_be_page and _STARTS_AS_PAGE.match(start):  # such as a page about a picture
-        return own if own in _OF_PAGES else ".html"
+        return own if own in _PAGE_SUFFIXES else ".html"
     if start and not start.startswith(b"\x1f\x8b"):  # It may have been unpacked on the way.
         own = _UNPACKED.get(own, "" if own == ".gz" else own)
-    if own and not _OF_PROGRAMS.fullmatch(own):
+    if own and not _PROGRAM_SUFFIX.fullmatch(own):
         return own
     if known := _MORE_TYPES.get(media_type) or _types().guess_extension(media_type, strict=False):
         return known

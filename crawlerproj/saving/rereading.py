@@ -17,6 +17,7 @@ from scrapy.responsetypes import responsetypes
 from scrapy.settings import BaseSettings
 
 from crawlerproj.columns import any_needs
+from crawlerproj.config.options import usable_cores
 from crawlerproj.items import Row
 from crawlerproj.ledger.definitions import (
     NOTE,
@@ -56,7 +57,7 @@ class UnusableBody(Exception):
 
 
 class Rereader:
-    """Brings the body columns of stored results in line with the state's current definitions."""
+    """Updates the body columns of stored results to the state's current definitions."""
 
     def __init__(
         self,
@@ -79,9 +80,9 @@ class Rereader:
             for row_id in stale:
                 if row_id is not None:
                     await self._update_one(table, row_id)
-                await asyncio.sleep(0)  # A signal or the deadline must get its turn.
+                await asyncio.sleep(0)  # This lets the event loop act on a signal or the deadline.
 
-        workers = [asyncio.ensure_future(work()) for _ in range(_usable_cores())]
+        workers = [asyncio.ensure_future(work()) for _ in range(usable_cores())]
         try:
             await asyncio.gather(*workers)
         finally:
@@ -91,7 +92,7 @@ class Rereader:
             self._parsers.close()
 
     def _stale_rows(self, table: str, condition: str) -> Iterator[int | None]:
-        """Yields the id of each row to update, and None after each stretch of the table."""
+        """Yields the id of each row to update, and None after each batch to allow a pause."""
         is_stale = f"coalesce(json_extract(notes, '$.{NOTE}'), 0) != ? AND ({condition})"
         query = f"SELECT rowid, {is_stale} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
         current, last = self._state.current_definitions, 0
@@ -220,8 +221,3 @@ def _remove_columns(item: Row, notes: Row, names: set[str]) -> None:
             item["detail"] = " ".join(str(item.get("detail") or "").replace(sentence, "").split())
     if not item.get("detail"):
         item.pop("detail", None)
-
-
-def _usable_cores() -> int:
-    usable = getattr(os, "sched_getaffinity", None)
-    return len(usable(0)) if usable else os.cpu_count() or 1

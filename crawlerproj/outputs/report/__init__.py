@@ -1,1 +1,1 @@
-"""REPORT_FILE: one self-contained page about a run."""
+"""Writes REPORT_FILE, a self-contained HTML page about a run."""

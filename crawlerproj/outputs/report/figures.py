@@ -36,10 +36,10 @@ class Latencies:
 
 
 class Timeline:
-    """Requests are counted at the time when their URL was settled."""
+    """Counts requests over time. Each counts at the time when its URL got its result."""
 
     def __init__(self, since: int = 0) -> None:
-        self._since = since  # a result that was kept from an earlier run cost no request
+        self._since = since  # A result that was kept from an earlier run cost no request.
         self._requests: Counter[int] = Counter()
         self._failed: Counter[int] = Counter()
         self.step = 1
@@ -60,8 +60,8 @@ class Timeline:
             sums[(second - first) // step][0] += count
             sums[(second - first) // step][1] += self._failed[second]
         return [
-            Bar(f"{datetime.fromtimestamp(first + place * step, UTC):%H:%M:%S}", *counts)
-            for place, counts in enumerate(sums)
+            Bar(f"{datetime.fromtimestamp(first + index * step, UTC):%H:%M:%S}", *counts)
+            for index, counts in enumerate(sums)
         ]
 
 
@@ -69,7 +69,7 @@ class Timeline:
 def _second(checked_at: str) -> int | None:
     try:
         return int(datetime.fromisoformat(checked_at).timestamp())
-    except ValueError:  # a pipeline's own format
+    except ValueError:  # A pipeline may have changed the format.
         return None
 
 

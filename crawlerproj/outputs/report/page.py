@@ -11,7 +11,7 @@ from crawlerproj.items import BrokenLink, Row
 from crawlerproj.outputs.atomic import replacing
 from crawlerproj.outputs.incidents import Group
 from crawlerproj.outputs.report.figures import Hosts, Latencies, Timeline
-from crawlerproj.outputs.report.samples import Budget, RowList, weight
+from crawlerproj.outputs.report.samples import Budget, RowList, bytes_on_page
 from crawlerproj.outputs.summary import CHANGES, GroupReader, Summary
 from crawlerproj.outputs.wording import advice_for, cause_of, clip, counted, duration_text, host_of
 from crawlerproj.verdicts.changes import PreviousResult, has_same_title, leads_the_same_way
@@ -40,7 +40,7 @@ class Report:
 
     def __init__(self, own_columns: Sequence[str] = (), run_began_at: float = 0) -> None:
         self._own_columns = own_columns
-        # With those of the incidents and the links, the budgets keep the page under 2 MB.
+        # These budgets, and those of the incidents and the links, keep the page under 2 MB.
         self.broke, self.fixed = self._sample(130_000), self._sample(70_000)
         self.changed, self.redirects = self._sample(70_000), self._sample(130_000)
         self.remarked, self.unchecked = self._sample(40_000), self._sample(40_000)
@@ -68,8 +68,8 @@ class Report:
     def add_groups(self, groups: list[Group], read: GroupReader) -> None:
         # The small groups choose first, and each may take an even share of the bytes that are left.
         left, samples = _BYTES_OF_GROUPS, {}
-        for place, group in enumerate(sorted(groups, key=lambda group: group.rows)):
-            share = left // (len(groups) - place)
+        for index, group in enumerate(sorted(groups, key=lambda group: group.rows)):
+            share = left // (len(groups) - index)
             budget = Budget(share)
             sample = samples[group] = RowList(budget, self._own_columns, _ROWS_IN_A_GROUP)
             for row, facts in read(group, _ROWS_IN_A_GROUP):
@@ -86,7 +86,7 @@ class Report:
         budget = Budget(250_000)
         for url, group in groupby(links, key=lambda link: link.target):
             self._target_count += 1
-            if not budget.spend(2 * weight(clip(url))):
+            if not budget.spend(2 * bytes_on_page(clip(url))):
                 continue
             target = DeadTarget(clip(url), "")
             self._targets.append(target)
@@ -94,7 +94,7 @@ class Report:
                 target.total += 1
                 target.problem = cause_of(link.error, link.status)
                 source = clip(link.source), clip(link.text, 100)
-                if target.total <= _SOURCES_SHOWN and budget.spend(weight(*source)):
+                if target.total <= _SOURCES_SHOWN and budget.spend(bytes_on_page(*source)):
                     target.sources.append(source)
 
     def write(self, path: Path, summary: Summary, label: str) -> None:

@@ -12,8 +12,8 @@ _MARKUP_PER_PART = 40
 _MOST_OWN_COLUMNS = 12
 
 
-def weight(*texts: str) -> int:
-    """Returns at least as many bytes as these texts take on the page."""
+def bytes_on_page(*texts: str) -> int:
+    """Returns an upper bound on the bytes that these texts take on the page."""
     joined = "".join(texts)
     markup = 4 * sum(map(joined.count, _ESCAPED)) + _MARKUP_PER_ENTRY
     return len(joined.encode(errors="backslashreplace")) + markup
@@ -45,9 +45,9 @@ class ShownRow(NamedTuple):
         return cls(number, url, link, status, clip(note, 600), clip(extra, 400), trail, own)
 
     @property
-    def weight(self) -> int:
+    def bytes_on_page(self) -> int:
         parts = [text for pair in (*self.trail, *self.own) for text in pair]
-        return weight(*self[:6], *parts) + _MARKUP_PER_PART * len(parts)
+        return bytes_on_page(*self[:6], *parts) + _MARKUP_PER_PART * len(parts)
 
 
 class Budget:
@@ -55,6 +55,7 @@ class Budget:
         self.left = size
 
     def spend(self, size: int) -> bool:
+        """Subtracts `size`, and returns True if the budget covered it."""
         self.left -= size
         return self.left >= 0
 
@@ -77,5 +78,5 @@ class RowList:
         self.total += 1
         if self.has_room:
             line = ShownRow.of(row, note, extra, self._own_columns)
-            if self._budget.spend(line.weight):
+            if self._budget.spend(line.bytes_on_page):
                 self.lines.append(line)
