@@ -1,10 +1,10 @@
 """What a task is given, and what it returns. All times are on the driver's clock."""
 
 import pickle
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from crawlerproj.follow.sitemaps import FetchedSitemap
 from crawlerproj.frontier.robots import RobotsResult
@@ -97,3 +97,23 @@ def can_pickle(value: object) -> bool:
     except Exception:
         return False
     return True
+
+
+class TaskLost(Exception):
+    """Its worker died, and nobody will run it again."""
+
+
+class Workers(Protocol):
+    """Made with the pickled job, and a function to call with each pickled late report."""
+
+    async def alive(self) -> Collection[str]:
+        """The workers' names. The first call starts them, or connects to them."""
+
+    def submit(self, batch: bytes) -> Awaitable[bytes]:
+        """Runs `fetch_batch` on any worker. Raises TaskLost, or a RunError that says why."""
+
+    async def stop(self, reason: str) -> None:
+        """Tells every crawler to abort its requests, report and close."""
+
+    async def close(self, patience: float) -> None:
+        """Waits that long at most for the crawlers to close, and leaves nothing behind."""

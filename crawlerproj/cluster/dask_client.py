@@ -10,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from crawlerproj import __version__
-from crawlerproj.cluster.workers import TaskLost
+from crawlerproj.cluster.batch import TaskLost
 from crawlerproj.config.extras import require_extra
 from crawlerproj.model.exits import CrawlError, UsageError
 

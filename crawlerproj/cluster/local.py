@@ -16,8 +16,8 @@ from multiprocessing.synchronize import Lock
 from threading import Thread
 from types import ModuleType
 
+from crawlerproj.cluster.batch import TaskLost
 from crawlerproj.cluster.task import fetch_batch, start_crawler, stop_crawler
-from crawlerproj.cluster.workers import TaskLost
 
 _RUN = "local"
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -12,12 +12,11 @@ from typing import Any, cast
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
-from crawlerproj.cluster.batch import Batch, BatchReport
+from crawlerproj.cluster.batch import Batch, BatchReport, TaskLost, Workers
 from crawlerproj.cluster.dask_client import DaskWorkers
 from crawlerproj.cluster.job import pack_job
 from crawlerproj.cluster.local import LocalWorkers
 from crawlerproj.cluster.planner import Planner
-from crawlerproj.cluster.workers import TaskLost, Workers
 from crawlerproj.engine.scrapy_internals import wake_engine
 from crawlerproj.engine.shutdown import FINISHED
 from crawlerproj.extensions.closespider import CloseSpider

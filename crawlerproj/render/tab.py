@@ -37,7 +37,7 @@ _NEVER_LOADED = frozenset(
 _BARRED_BY_CORS = "net::ERR_FAILED"  # our own refusals have other codes
 _CRASH = Fault("render", "The browser's renderer crashed.", retryable=True)
 
-_PROBE_SCRIPT = files(__package__).joinpath("probe.js").read_text()
+_PROBE_SCRIPT = files(__package__).joinpath("page_state.js").read_text()
 _PROBE_TRIES = 3  # A page can replace its document with no request, as by going to a blob: URL.
 
 _STORAGE_KEY = "crawlerproj_storage"
@@ -205,7 +205,7 @@ def _type_and_body(document: Response) -> tuple[str, bytes]:
 
 
 class PageProbe:
-    """Calls the functions of probe.js, which run inside the page.
+    """Calls the functions of page_state.js, which run inside the page.
 
     It does not use `Page.evaluate`, which counts as a click and so would let the page open
     pop-ups, and which fails on a page that has replaced `eval`.

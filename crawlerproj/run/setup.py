@@ -28,13 +28,12 @@ from crawlerproj.model.masking import mask_password
 from crawlerproj.model.outcomes import CANCELLED
 from crawlerproj.outputs.console import Console
 from crawlerproj.run.caller_source import CallerSource
-from crawlerproj.run.list_source import ListSource
+from crawlerproj.run.list_source import ListSource, Source
 from crawlerproj.run.proving import Prover
 from crawlerproj.run.publishing import Publisher
 from crawlerproj.run.recorder import Recorder
 from crawlerproj.run.reuse import ResultReuse, columns_that_need_a_fetch
 from crawlerproj.run.seeder import Seeder
-from crawlerproj.run.source import Source
 from crawlerproj.run.streaming import Streamer
 from crawlerproj.scheduler import scheduler_of
 from crawlerproj.verdicts.checks.table import DEFAULT_CHECKS
