@@ -1,4 +1,8 @@
-"""What a task is given, and what it returns. All times are on the driver's clock."""
+"""What the driver and its workers exchange. All times are on the driver's clock.
+
+The driver is the process that has the list and the ledger. It sends a batch of hosts to a worker
+as a task, and gets a report back. Requests that outlast the task follow in late reports.
+"""
 
 import pickle
 from collections.abc import Awaitable, Collection, Hashable, Mapping, Sequence
@@ -43,7 +47,7 @@ class Batch:
     number: int
     seconds: float  # for which it starts requests
     hosts: list[BatchHost] = field(default_factory=list)
-    places: int = 0  # its share of CONCURRENT_REQUESTS
+    slots: int = 0  # its share of CONCURRENT_REQUESTS
     rate_parts: Sequence[int] = ()  # its share of RATE_LIMIT
     most_failures: float = inf
     listed: Sequence[tuple[str, str]] = ()  # hosts and origins that may be sent credentials
@@ -61,7 +65,7 @@ class ReturnedHost(NamedTuple):
 
 @dataclass
 class BatchReport:
-    """A task's result. Requests that outlast the task are told of in late reports."""
+    """A task's result, or a late report on the same batch."""
 
     number: int  # of its batch
     worker: str
@@ -70,7 +74,7 @@ class BatchReport:
     fetches: list[Fetch] = field(default_factory=list)  # retries, and redirects to other hosts
     robots: list[tuple[Fetch, RobotsResult]] = field(default_factory=list)
     hosts: list[ReturnedHost] = field(default_factory=list)
-    places: int = 0  # that it still holds
+    slots: int = 0  # that it still holds
     is_final: bool = True
 
     # Of the worker as a whole.
@@ -79,14 +83,14 @@ class BatchReport:
     notices: list[str] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     is_cpu_bound: bool = False
-    needs_share: bool = False  # requests wait there, and no batch is there to give them a turn
+    needs_share: bool = False  # Requests wait there, and it has no batch whose slots they can use.
     stop_reason: str | None = None
     error: str | None = None
     error_kind: type[RunError] = RunError  # it decides the exit code, and whether rows are written
 
 
 def key_of(fetch: Fetch) -> Hashable:
-    """The same in every process. Sitemaps and robots.txt have no id in the ledger."""
+    """Returns a key that is the same in every process. Sitemaps and robots.txt have no id."""
     target = fetch.target
     return target.id or (target.purpose, target.address.url, target.refetch)
 
@@ -100,14 +104,14 @@ def can_pickle(value: object) -> bool:
 
 
 class TaskLost(Exception):
-    """Its worker died, and nobody will run it again."""
+    """Raised when a task's worker has died, and the task will not be run again."""
 
 
 class Workers(Protocol):
-    """Made with the pickled job, and a function to call with each pickled late report."""
+    """Runs tasks. It is made with the pickled job, and a callback for each pickled late report."""
 
     async def alive(self) -> Collection[str]:
-        """The workers' names. The first call starts them, or connects to them."""
+        """Returns the workers' names. The first call starts them, or connects to them."""
 
     def submit(self, batch: bytes) -> Awaitable[bytes]:
         """Runs `fetch_batch` on any worker. Raises TaskLost, or a RunError that says why."""

@@ -1,4 +1,4 @@
-"""Tasks on a Dask cluster. Dask places them, and reruns those of a lost worker."""
+"""Tasks on a Dask cluster. Dask assigns them to workers, and reruns those of a lost worker."""
 
 import asyncio
 import importlib
@@ -105,14 +105,17 @@ class DaskWorkers:
             message = f"The Dask scheduler at {self._address} is unreachable: {_reason(error)}."
             raise UsageError(message) from None
         client.subscribe_topic(self._run, lambda event: self._take_late(event[1]["report"]))
-        # Dask forgets this key when we go, however we go, and the crawlers look for it.
+        # Dask forgets this key when the driver ends, even by a kill. The crawlers then stop.
         self._presence, self._submitted_at = client.submit(int, key=self._run), time.monotonic()
         await client.set_metadata(self._run, True)
         self._clock_offset = -await client.run_on_scheduler(time.time) + time.monotonic()
 
 
 def _by_value() -> tuple[Callable[..., bytes | str], Callable[..., Any]]:
-    """Nested functions are pickled whole, so a scheduler or a worker can load them without us."""
+    """Returns the task and the function that stops a crawler.
+
+    They are nested so that Dask pickles their code, and can load them without this package.
+    """
 
     def fetch_batch(version: str, run: str, job: bytes, offset: float, batch: bytes) -> bytes | str:
         import distributed
@@ -157,7 +160,7 @@ def topic_remover() -> Callable[..., None]:
 
 
 def _reason(error: BaseException) -> str:
-    """Dask wraps the error that says most, such as a refused connection or a bad certificate."""
+    """Returns the message of the innermost cause, such as a refused connection."""
     while error.__cause__ and str(error.__cause__):
         error = error.__cause__
     return (str(error) or "no answer came").partition("\n")[0].rstrip(".")

@@ -1,4 +1,4 @@
-"""The task's way into a Dask worker."""
+"""The part of a task that runs only on a Dask worker."""
 
 import asyncio
 from contextlib import suppress
@@ -9,7 +9,7 @@ from distributed.protocol.pickle import dumps
 from crawlerproj.cluster.dask_client import topic_remover
 from crawlerproj.cluster.task import fetch_batch, start_crawler, stop_crawler
 
-_LOOK_INTERVAL = 0.25
+_POLL_INTERVAL = 0.25
 
 
 def fetch_on_worker(worker: Any, run: str, job: bytes, clock_offset: float, batch: bytes) -> bytes:
@@ -26,7 +26,7 @@ def fetch_on_worker(worker: Any, run: str, job: bytes, clock_offset: float, batc
 
 
 async def _has_run(scheduler: Any, key: str) -> bool:
-    """Leaves a mark on the task, which Dask forgets with it."""
+    """Returns True if the task has started before. Dask forgets our mark along with the task."""
     has_run = await scheduler.get_metadata(keys=[key], default=False)
     await scheduler.set_metadata(keys=[key], value=True)
     return bool(has_run)
@@ -35,9 +35,9 @@ async def _has_run(scheduler: Any, key: str) -> bool:
 async def _stop_with_driver(scheduler: Any, run: str) -> None:
     with suppress(OSError):
         while await scheduler.get_metadata(keys=[run], default=False):
-            await asyncio.sleep(_LOOK_INTERVAL)
+            await asyncio.sleep(_POLL_INTERVAL)
     await asyncio.to_thread(stop_crawler, run, "shutdown")
     # A killed driver has not removed its topic, and the crawler's last report makes it anew.
-    await asyncio.sleep(_LOOK_INTERVAL)
+    await asyncio.sleep(_POLL_INTERVAL)
     with suppress(OSError):
         await scheduler.run_function(function=dumps(topic_remover()), args=dumps((run,)))

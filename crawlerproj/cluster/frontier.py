@@ -23,10 +23,10 @@ class WorkerFrontier(Frontier):
         super().__init__(replace(limits, queue_size=_QUEUE_SIZE), backlog)
         self._shared_bucket = SharedBucket(limits.rate, limits.burst) if limits.rate else None
         self.bucket = self._shared_bucket or self.bucket
-        self.set_places(0)
+        self.set_slots(0)
 
-    def set_places(self, places: int) -> None:
-        self.limits = replace(self.limits, concurrency=places)
+    def set_slots(self, slots: int) -> None:
+        self.limits = replace(self.limits, concurrency=slots)
 
     def set_rate_parts(self, parts: Iterable[int], now: float) -> None:
         if self._shared_bucket:
@@ -43,7 +43,7 @@ class WorkerFrontier(Frontier):
         return super().try_start(fetch, now)
 
     def is_connecting(self, fetch: Fetch) -> bool:
-        """Then it is open, but needs no place yet."""
+        """Returns True if the fetch is open, but has lent out its slot."""
         return fetch in self._leases and not self._leases[fetch].has_slot
 
     def admit(self, given: BatchHost, now: float) -> None:
@@ -73,7 +73,7 @@ class WorkerFrontier(Frontier):
         self._pool.place(host, now)
 
     def withdraw(self, host: Host, now: float) -> list[Fetch]:
-        """Takes out the host's waiting fetches."""
+        """Removes and returns the host's waiting fetches."""
         fetches: list[Fetch] = []
         for queue in host.queues.values():
             fetches += queue.head
@@ -96,7 +96,7 @@ class WorkerFrontier(Frontier):
             }:
                 host.queue(key)
         wake = host.next_queue(now)[0] if host.queues else 0
-        if host.free_at == inf:  # requests of no batch have filled it, and nobody reports their end
+        if host.free_at == inf:  # Middlewares' requests have filled it, and no report follows.
             wake = now + 1
         trial_positions = {
             key: queue.origin.breaker.trial_position

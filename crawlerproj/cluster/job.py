@@ -19,7 +19,7 @@ _OF_A_WORKER: dict[str, object] = {
     "SCHEDULER": "crawlerproj.cluster.spider.WorkerScheduler",
     "ITEM_PROCESSOR": "scrapy.pipelines.ItemPipelineManager",
     "ITEM_PIPELINES_BASE": {"crawlerproj.cluster.spider.ReportPipeline": 0},
-    # These are the driver's business. Add-ons have had their say in its settings already.
+    # Only the driver needs these. The add-ons have already changed the settings that it sends.
     "ADDONS": {},
     "ITEM_PIPELINES": {},
     "EXTENSIONS": {},

@@ -100,7 +100,7 @@ class _Pool:
 
 @contextmanager
 def _signals_blocked() -> Iterator[None]:
-    """A new process inherits the mask, so a signal to the whole group spares it as it starts."""
+    """Blocks the stop signals. A new process inherits that, so they cannot kill it as it starts."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     try:
         yield
@@ -110,7 +110,7 @@ def _signals_blocked() -> Iterator[None]:
 
 @contextmanager
 def _main_hidden() -> Iterator[None]:
-    """A new process would run the user's script again."""
+    """Hides `__main__`, because a new process would run the user's script again."""
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:
         yield
@@ -129,13 +129,13 @@ def _read_late_reports(
 def _start_worker(
     job: bytes, stops: Connection, stops_lock: Lock, late: Connection, late_lock: Lock
 ) -> None:
-    # systemd and Slurm signal every process of a job. The driver decides what becomes of us.
+    # systemd and Slurm signal every process of a job. Only the driver may stop a worker.
     for number in _SIGNALS:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
     os.setpgrp()  # a terminal's Ctrl-C must not reach our browser either
     for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
-        with suppress(OSError):  # the driver knows of our end by pipes that only we may hold
+        with suppress(OSError):  # The driver sees our exit only if no child holds our pipes.
             os.set_inheritable(descriptor, descriptor <= 2)
     os.dup2(2, 1)  # a stray print must not land among streamed rows
     logging.root.addHandler(logging.NullHandler())  # the driver has logged the same start-up

@@ -33,7 +33,7 @@ from crawlerproj.model.urls import Address
 _LATENCIES, _LEAST_SECONDS, _MOST_SECONDS = 12, 1.0, 5.0
 _LEAST_TIME_SHARE = 0.25
 _FIRST_LATENCY = 0.1
-_HEAD_START = 0.2  # a resting host joins a batch this early
+_HEAD_START = 0.2  # a paused host joins a batch this early
 _SURPLUS = 2  # a batch holds this many times the work that it is expected to do
 _GROWTH = 1.3
 
@@ -45,9 +45,9 @@ class _Candidate(NamedTuple):
     summary: HostSummary
     left_open: int  # requests, by earlier batches
     urls: int
-    places: float  # at its busiest
+    slots: float  # at its busiest
     rate: float
-    load: float  # places, on average
+    load: float  # slots, on average
     seconds_left: float
 
 
@@ -62,12 +62,14 @@ class Task:
     worker: str | None = None  # known once it has returned
     returned_at: float = -inf
     urls: int = 0
-    places: float = 0  # wanted, as are the rate and the load
+    slots: float = 0  # wanted, as are the rate and the load
     rate: float = 0
     load: float = 0
 
 
 class Planner:
+    """Decides which hosts, and what share of the limits, each new batch gets."""
+
     def __init__(self, backlog: Backlog, limits: Limits) -> None:
         self._backlog, self._limits = backlog, limits
         self._most_hosts = max(limits.queue_size, 2 * limits.concurrency)
@@ -102,20 +104,20 @@ class Planner:
         self._backlog.credit(Counter(fetch.host for fetch in queued))
 
     def plan(
-        self, slots: int, now: float, most_urls: float = inf, even_empty: bool = False
+        self, most_tasks: int, now: float, most_urls: float = inf, even_empty: bool = False
     ) -> list[Batch]:
-        """New batches, so that up to `slots` tasks are running."""
+        """Returns new batches, so that up to `most_tasks` tasks are running."""
         if self._backlog.next_due <= now:
             self.put(self._backlog.release(now, self._most_hosts), now)
         running = self.running
-        if len(running) >= slots or not (even_empty or self._backlog.next_wake <= now):
+        if len(running) >= most_tasks or not (even_empty or self._backlog.next_wake <= now):
             return []
         window = inf if self._hosts_with_looks else self.window
-        places = int(min(self._limits.concurrency, window)) - sum(
-            t.batch.places for t in self.tasks.values()
+        slots = int(min(self._limits.concurrency, window)) - sum(
+            t.batch.slots for t in self.tasks.values()
         )
         parts = self._free_rate_parts(running)
-        wanted = min(slots - len(running), places, len(parts))
+        wanted = min(most_tasks - len(running), slots, len(parts))
         if wanted <= 0:
             return []
         seconds = max(_LATENCIES * self._latency, _LEAST_SECONDS)
@@ -125,10 +127,10 @@ class Planner:
         new = [Task(Batch(next(self._numbers), seconds)) for _ in range(wanted)]
         self._fill(new, running, now, most_urls - sum(task.urls for task in running))
         new = [task for task in new if task.hosts or even_empty]
-        self._share(new, running, slots, places, parts)
+        self._share(new, running, most_tasks, slots, parts)
         for task in new:
             if self.is_paused or self.window < inf:
-                task.batch.most_connections = 1 if self.is_paused else task.batch.places
+                task.batch.most_connections = 1 if self.is_paused else task.batch.slots
             task.batch.seconds *= self._time_share(task.batch, now)
         self.tasks |= {task.batch.number: task for task in new}
         return [task.batch for task in new]
@@ -138,7 +140,7 @@ class Planner:
         if task.worker is None:
             task.returned_at = now
             self._fit_size(report)
-        task.worker, task.batch.places, task.batch.hosts = report.worker, report.places, []
+        task.worker, task.batch.slots, task.batch.hosts = report.worker, report.slots, []
         task.done.update(item.result.id for item in report.items if isinstance(item, UrlItem))
         task.done.update(key_of(sitemap.fetch) for sitemap in report.sitemaps)
         task.done.update(map(key_of, report.fetches))
@@ -171,7 +173,7 @@ class Planner:
         self._hosts_with_looks.update(fetch.host for fetch in fetches if fetch.target.is_look)
 
     def _fit_size(self, report: BatchReport) -> None:
-        """Leftovers cost the driver, so a worker that is at its limit gets little more."""
+        """Fits batches to a CPU-bound worker, since each unfetched URL costs the driver time."""
         most = _SURPLUS * self._most_hosts
         if report.is_cpu_bound:
             done = len(report.items) + len(report.fetches)
@@ -180,17 +182,17 @@ class Planner:
             self._most_urls = min(_SURPLUS * self._most_urls, most)
 
     def _time_share(self, batch: Batch, now: float) -> float:
-        """A batch is kept short if the places that it lacks are about to come back."""
+        """Returns a factor that shortens a batch if more slots are about to become free."""
         recent = (task for task in self.tasks.values() if now < task.returned_at + _LEAST_SECONDS)
-        coming = sum(task.batch.places for task in recent)
-        return max(batch.places / (batch.places + coming), _LEAST_TIME_SHARE)
+        coming = sum(task.batch.slots for task in recent)
+        return max(batch.slots / (batch.slots + coming), _LEAST_TIME_SHARE)
 
     def _free_rate_parts(self, running: list[Task]) -> list[int]:
         held = {part for task in running for part in task.batch.rate_parts}
         return [part for part in range(RATE_PARTS) if part not in held]
 
     def _fill(self, new: list[Task], running: list[Task], now: float, urls_left: float) -> None:
-        """The hosts with the most time left go first, each to the task that has the least."""
+        """Gives out the hosts with the most work first, each to the task with the fewest URLs."""
         awake = self._backlog.check_out_among(self._hosts_with_looks, now)
         if not (self.is_paused or (self._hosts_with_looks and self.window < inf)):
             awake += self._backlog.check_out(self._most_hosts * len(new), now)
@@ -232,13 +234,13 @@ class Planner:
         rate = min(parked.waiting / seconds, 1 / pace)
         enough = inf if summary.is_skipped else _SURPLUS * seconds / pace + at_once
         urls = int(min(parked.waiting, enough, self._most_urls))
-        places = min(latency / pace, urls)
+        slots = min(latency / pace, urls)
         return _Candidate(
-            parked, summary, left_open, urls, places, rate, rate * latency, parked.waiting * pace
+            parked, summary, left_open, urls, slots, rate, rate * latency, parked.waiting * pace
         )
 
     def _add_host(self, task: Task, candidate: _Candidate, urls: int) -> int:
-        """Gives the number of fetches added."""
+        """Adds a host and about `urls` of its fetches to a task. Returns how many it added."""
         name, summary = candidate.parked.name, candidate.summary
         queues = self._backlog.queues(name)
         fetches: list[Fetch] = []
@@ -264,24 +266,24 @@ class Planner:
         self._returned_early.pop(name, None)
         task.batch.hosts.append(host)
         task.urls += len(fetches)
-        task.places += candidate.places
+        task.slots += candidate.slots
         task.rate += candidate.rate
         task.load += candidate.load
         return len(fetches)
 
     def _share(
-        self, new: list[Task], running: list[Task], slots: int, places: int, parts: list[int]
+        self, new: list[Task], running: list[Task], most_tasks: int, slots: int, parts: list[int]
     ) -> None:
-        """Each gets its fair share of what is free, and leaves one for each that follows it."""
+        """Divides the free slots and rate among the new batches, so that each gets some."""
         rate, everyone = self._limits.rate, new + running
-        all_places = sum(task.places for task in everyone)
+        all_slots = sum(task.slots for task in everyone)
         all_rates = sum(task.rate for task in everyone)
-        total = places + sum(task.batch.places for task in running)
+        total = slots + sum(task.batch.slots for task in running)
         for position, task in enumerate(new, 1):
             batch, following = task.batch, len(new) - position
-            fair = fair_share(total, task.places, all_places, slots)
-            batch.places = max(min(fair, places - following), 1)
-            places -= batch.places
+            fair = fair_share(total, task.slots, all_slots, most_tasks)
+            batch.slots = max(min(fair, slots - following), 1)
+            slots -= batch.slots
             if rate:
                 scale = RATE_PARTS / rate
                 fair = fair_share(RATE_PARTS, task.rate * scale, all_rates * scale, len(everyone))
@@ -289,7 +291,10 @@ class Planner:
                 parts = sorted(set(parts).difference(batch.rate_parts))
 
     def _receive(self, task: Task, host: ReturnedHost, now: float) -> ParkedHost | None:
-        """A host that comes back with requests open comes once more, when they have ended."""
+        """Returns the host to park, or None if a later batch has it.
+
+        A host that is returned with requests open is returned once more, when they have ended.
+        """
         name, waiting = host.name, len(host.leftovers)
         is_first_return = name not in task.left_open
         task.left_open[name] = host.open
@@ -302,7 +307,7 @@ class Planner:
         else:
             del task.hosts[name], task.left_open[name]
         if not is_first_return:
-            if self._returned_early.get(name) is not task:  # its state has moved on
+            if self._returned_early.get(name) is not task:  # A later batch has newer state.
                 if host.paused_until > now:
                     self._quiet_until[name] = host.paused_until
                 return None

@@ -68,12 +68,12 @@ class BatchScheduler(Scheduler):
 
     @property
     def has_room(self) -> bool:
-        is_free = len(self._planner.running) < self._slots or not self._backlog.size
+        is_free = len(self._planner.running) < self._most_tasks or not self._backlog.size
         return is_free and self._backlog.next_wake > self._frontier.now()
 
     @property
     def open_requests(self) -> int:
-        return sum(task.batch.places for task in self._planner.tasks.values())
+        return sum(task.batch.slots for task in self._planner.tasks.values())
 
     def set_pace(self, window: float, is_paused: bool) -> None:
         self._planner.window, self._planner.is_paused = window, is_paused
@@ -104,7 +104,7 @@ class BatchScheduler(Scheduler):
         return chain(self._backlog.whole_fetches(), super().unfinished())
 
     def next_request(self) -> Request | None:
-        """The engine asks whenever it has room, which is the time to deliver items."""
+        """Delivers workers' items first, since the engine calls this whenever it has room."""
         try:
             for _ in range(_DELIVERED_AT_ONCE):
                 if not self._items or self.is_held():
@@ -117,8 +117,11 @@ class BatchScheduler(Scheduler):
         return super().next_request()
 
     @property
-    def _slots(self) -> int:
-        """A task that waits hides the gap between two, and makes an adaptive cluster grow."""
+    def _most_tasks(self) -> int:
+        """Returns one task for each worker, and one more if they are CPU-bound.
+
+        The spare task starts as soon as another ends, and makes an adaptive cluster grow.
+        """
         return max(len(self._alive), 1) + self._is_cpu_bound
 
     def _opened(self) -> None:
@@ -157,7 +160,7 @@ class BatchScheduler(Scheduler):
     def _plan(self) -> list[Batch]:
         most_urls = min(self._left("pagecount"), self._left("itemcount")) - len(self._items)
         batches = self._planner.plan(
-            self._slots, self._frontier.now(), most_urls, even_empty=self._needs_share
+            self._most_tasks, self._frontier.now(), most_urls, even_empty=self._needs_share
         )
         self._needs_share = False
         for batch in batches:
@@ -178,7 +181,7 @@ class BatchScheduler(Scheduler):
 
     async def _run(self, workers: Workers, batch: Batch) -> None:
         submitted_at = self._frontier.now()
-        described = f"Task {batch.number} ({len(batch.hosts)} hosts, {batch.places} places)"
+        described = f"Task {batch.number} ({len(batch.hosts)} hosts, {batch.slots} slots)"
         try:
             report: BatchReport = pickle.loads(await workers.submit(pickle.dumps(batch)))
         except TaskLost:
@@ -207,7 +210,7 @@ class BatchScheduler(Scheduler):
             self._fail(error)
 
     def _take(self, report: BatchReport) -> None:
-        """Only one run of a task counts, so a rerun adds no row."""
+        """Takes in a report. Only one run of a task counts, so a rerun adds no row."""
         task = self._planner.tasks.get(report.number)
         if task is None or task.worker not in (None, report.worker):
             return
@@ -265,7 +268,7 @@ class BatchScheduler(Scheduler):
         return task
 
     def _fail(self, error: BaseException) -> None:
-        """Once the crawl has begun, its rows are written whatever the error."""
+        """Stops the crawl. If any worker has reported, the rows are still written."""
         if not self._shutdown.reason:
             keeps_rows = self._has_begun and isinstance(error, RunError)
             self._shutdown.fail(CrawlError(str(error)) if keeps_rows else error)

@@ -22,7 +22,7 @@ from crawlerproj.model.fetch import META_KEY, Fetch
 _MOST_BYTES = 16 << 20  # roughly, of a report
 # A request that has outlasted its batch by this much no longer keeps its host from the next.
 _SLOW_SECONDS, _SLOW_LATENCIES = 0.25, 3
-_STALL = 0.25  # of a batch's time with no start, after which it gives way to the next
+_STALL = 0.25  # A batch ends early if it starts nothing for this share of its time.
 _QUICK_ANSWER = 0.05
 
 
@@ -38,7 +38,7 @@ class LiveBatch:
         self.own_requests: set[Fetch] = set()
         self.skipped: Counter[str] = Counter()
         self.closed_at: float | None = None  # from then on, it starts nothing
-        self.places = batch.places  # that new requests may use; the driver counts the batch's
+        self.slots = batch.slots  # that new requests may use; the driver counts the batch's
         self.last_start = -inf
         self.has_returned = False
         self.failures = self.size = 0
@@ -83,10 +83,10 @@ class BatchService(FrontierService):
         for name, origin in live.batch.listed:
             downloader.client.headers.note_listed(name, origin)
         downloader.client.wire.limit_connections(live.batch.most_connections)
-        self._pool_shares()
+        self._apply_shares()
 
     def has_work(self, live: LiveBatch, until: float) -> bool:
-        """Whether it is likely to start another request by then."""
+        """Returns True if the batch is likely to start another request by `until`."""
         now = self.now()
         hosts = (self.frontier.host(name, now) for name in live.hosts)
         waiting = (host for host in hosts if host.waiting)
@@ -103,16 +103,16 @@ class BatchService(FrontierService):
             self._withdraw(live, self.frontier.host(name, live.closed_at))
 
     def unfinished_of(self, live: LiveBatch) -> list[Fetch]:
-        """Its fetches that are anywhere from the downloader to the pipeline."""
+        """Returns the batch's fetches that are anywhere from the downloader to the pipeline."""
         requests = requests_in_engine(self._crawler) | downloader_of(self._crawler).active
         fetches = {request.meta.get(META_KEY) for request in requests} | live.own_requests
         return [fetch for fetch in fetches if fetch and key_of(fetch) in live.unreported]
 
-    def places_needed(self, live: LiveBatch) -> int:
+    def slots_needed(self, live: LiveBatch) -> int:
         return sum(not self.frontier.is_connecting(fetch) for fetch in self.unfinished_of(live))
 
     def make_report(self, live: LiveBatch) -> BatchReport:
-        """All that has ended since its last report. It gives back what it no longer needs."""
+        """Returns all that has ended since the last report, with the hosts and slots now free."""
         now, unfinished, report = self.now(), self.unfinished_of(live), live.report
         by_host = Counter(live.unreported[key_of(fetch)] for fetch in unfinished)
         needed = {live.unreported[key_of(fetch)] for fetch in filter(self.asks_again, unfinished)}
@@ -120,35 +120,35 @@ class BatchService(FrontierService):
             host = self.frontier.host(name, now)
             if name in needed:
                 continue
-            if not by_host[name] or self._may_go_on_elsewhere(live, host, by_host[name]):
+            if not by_host[name] or self._may_be_reassigned(live, host, by_host[name]):
                 report.hosts.append(self._return(live, host, by_host[name]))
         others = [other for other in self.batches if other is not live]
-        # Other batches' requests may be using its places.
-        lent = self.frontier.slots_in_use - sum(other.batch.places for other in others)
+        # Other batches' requests may be using its slots.
+        lent = self.frontier.slots_in_use - sum(other.batch.slots for other in others)
         has_connecting = any(map(self.frontier.is_connecting, unfinished))  # they share one
-        live.places = min(live.places, max(self.places_needed(live) + has_connecting, 1))
-        report.places = live.batch.places = min(live.batch.places, max(live.places, lent))
+        live.slots = min(live.slots, max(self.slots_needed(live) + has_connecting, 1))
+        report.slots = live.batch.slots = min(live.batch.slots, max(live.slots, lent))
         # The last batch stays for the middlewares' own requests.
         report.is_final = not live.hosts and (lent <= 0 if others else self._is_idle())
         live.report, live.has_returned = BatchReport(report.number, report.worker), True
         if others and not live.hosts:
-            live.places = 0
+            live.slots = 0
         if report.is_final:
             self.batches.remove(live)
-        self._pool_shares()
+        self._apply_shares()
         return report
 
-    def report_on(self, key: Hashable) -> LiveBatch | None:
-        """The batch that must report on a fetch, which is thereby done with it."""
+    def mark_reported(self, key: Hashable) -> LiveBatch | None:
+        """Marks a fetch as reported, and returns the batch whose report must hold its result."""
         for live in self.batches:
             if live.unreported.pop(key, None) is not None:
                 return live
         return None
 
     def hand_back(self, fetch: Fetch) -> None:
-        if live := self.report_on(key_of(fetch)):
+        if live := self.mark_reported(key_of(fetch)):
             live.own_requests.discard(fetch)
-            live.report.fetches.append(_fit_to_travel(fetch))
+            live.report.fetches.append(_picklable(fetch))
 
     def next(self) -> Fetch | None:
         fetch = super().next()
@@ -162,7 +162,7 @@ class BatchService(FrontierService):
         return fetch
 
     def push(self, fetch: Fetch) -> None:
-        """Waits and moves to another host go through the driver, which keeps them on disk."""
+        """Queues a fetch here, or hands it to the driver if it must wait or has changed host."""
         live = self._batch_of(fetch)
         if live is None:
             super().push(fetch)
@@ -183,10 +183,10 @@ class BatchService(FrontierService):
         if live.unreported.pop(key_of(fetch)) == fetch.target.address.host:
             super().set_robots(fetch, result)
         else:  # a redirect has led it to this batch's host
-            live.report.robots.append((_fit_to_travel(fetch), result))
+            live.report.robots.append((_picklable(fetch), result))
 
     def end_trial(self, fetch: Fetch) -> None:
-        if live := self.report_on(key_of(fetch)):
+        if live := self.mark_reported(key_of(fetch)):
             live.own_requests.discard(fetch)
         super().end_trial(fetch)
 
@@ -207,11 +207,11 @@ class BatchService(FrontierService):
             if live.unreported.pop(key_of(fetch), None) is None:
                 staying.append(fetch)
             else:
-                live.leftovers[host.name].append(_fit_to_travel(fetch))
+                live.leftovers[host.name].append(_picklable(fetch))
         if staying:
             self.frontier.queue(host, staying, now)
 
-    def _may_go_on_elsewhere(self, live: LiveBatch, host: Host, unfinished: int) -> bool:
+    def _may_be_reassigned(self, live: LiveBatch, host: Host, unfinished: int) -> bool:
         """Returns True if the host can be reassigned while some of its requests are still open."""
         if host.name in live.left_open or not live.closed_at:
             return False
@@ -237,9 +237,9 @@ class BatchService(FrontierService):
                 self.frontier.forget(host)
         return returned
 
-    def _pool_shares(self) -> None:
-        """Any request of this process may use the share of any of its batches."""
-        self.frontier.set_places(sum(live.places for live in self.batches))
+    def _apply_shares(self) -> None:
+        """Sets the frontier's limits to the sum of the shares of this worker's batches."""
+        self.frontier.set_slots(sum(live.slots for live in self.batches))
         running = [live.batch for live in self.batches if not live.has_returned]
         self.frontier.set_rate_parts(chain(*(batch.rate_parts for batch in running)), self.now())
         self._serve_slotless()
@@ -250,8 +250,8 @@ class BatchService(FrontierService):
         return not (is_fetching or self.frontier.waiting)
 
 
-def _fit_to_travel(fetch: Fetch) -> Fetch:
-    """A middleware may have left anything in its request's meta."""
+def _picklable(fetch: Fetch) -> Fetch:
+    """Returns the fetch without any meta, left by a middleware, that cannot be pickled."""
     if overrides := fetch.request_overrides:
         meta = {key: value for key, value in overrides["meta"].items() if can_pickle(value)}
         fetch.request_overrides = overrides | {"meta": meta}

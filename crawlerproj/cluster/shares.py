@@ -16,14 +16,14 @@ _LATENESS = 0.02  # a start may be used this late, or for as long as the burst a
 
 
 def fair_share(total: int, want: float, all_wants: float, tasks: int) -> int:
-    """In proportion to what it wants. What nobody wants is split evenly."""
+    """Returns a task's share, in proportion to what it wants. Any surplus is split evenly."""
     if all_wants > total:
         return ceil(total * want / all_wants)
     return ceil(want + (total - all_wants) / tasks)
 
 
 def spread(parts: Sequence[int], count: int) -> list[int]:
-    """So many of them, evenly spaced."""
+    """Returns `count` of the parts, evenly spaced."""
     count = min(count, len(parts))
     return [parts[index * len(parts) // count] for index in range(count)]
 

@@ -90,7 +90,7 @@ class WorkerSpider(UrlsSpider):
         logging.root.removeHandler(self._relay)
 
     async def run_batch(self, batch: Batch) -> bytes:
-        """Starts requests for `batch.seconds` at most, and gives the pickled report."""
+        """Starts requests for `batch.seconds` at most, and returns the pickled report."""
         _current.set(self._relay)
         service, live = self._service, LiveBatch(batch, self.worker)
         if self.shutdown.reason:
@@ -108,7 +108,7 @@ class WorkerSpider(UrlsSpider):
         return self._pack(report)
 
     async def _work(self, live: LiveBatch) -> bool:
-        """Says whether the processor was the limit."""
+        """Waits while the batch starts requests. Returns True if the processor was the limit."""
         service = self._service
         began, cpu = service.now(), time.thread_time()
         ends = began + live.batch.seconds
@@ -120,20 +120,20 @@ class WorkerSpider(UrlsSpider):
         return time.thread_time() - cpu > _CPU_BOUND * max(service.now() - began, _SHORT_BATCH)
 
     async def _wait_for_answers(self, live: LiveBatch) -> None:
-        """The next batch needs the hosts and the places, but should not wait for the slowest."""
+        """Waits briefly for most open requests, whose hosts and slots the next batch needs."""
         service = self._service
         ends = service.now() + _LONGEST_WAIT * live.batch.seconds
-        few = _FEW * service.places_needed(live)
-        while service.places_needed(live) > few and service.now() < ends and not live.is_full:
+        few = _FEW * service.slots_needed(live)
+        while service.slots_needed(live) > few and service.now() < ends and not live.is_full:
             await asyncio.sleep(_POLL)
 
     async def _report_late(self, live: LiveBatch) -> None:
         while live in self._service.batches and not self._is_closed:
             await asyncio.sleep(_LATE_POLL)
-            places = live.batch.places
+            slots = live.batch.slots
             report = self._service.make_report(live)
             has_results = report.items or report.sitemaps or report.fetches or report.robots
-            has_freed = report.hosts or report.places < places or report.is_final
+            has_freed = report.hosts or report.slots < slots or report.is_final
             has_to_say = self._service.needs_share or self._relay.notices or self.shutdown.reason
             if has_results or has_freed or has_to_say:
                 self.send_late(self._pack(report))
@@ -166,7 +166,7 @@ class WorkerSpider(UrlsSpider):
         if not isinstance(item, UrlItem):  # a spider middleware's own, for the pipelines
             if self._service.batches and can_pickle(item):
                 self._service.batches[-1].report.items.append(item)
-        elif live := self._service.report_on(item.result.id):
+        elif live := self._service.mark_reported(item.result.id):
             live.report.items.append(item)
             live.failures += item.get("outcome") == "failed"
             result = item.result
@@ -188,7 +188,7 @@ class WorkerSpider(UrlsSpider):
         return True
 
     def take_sitemap(self, sitemap: FetchedSitemap) -> None:
-        if live := self._service.report_on(key_of(sitemap.fetch)):
+        if live := self._service.mark_reported(key_of(sitemap.fetch)):
             sitemap.fetch.request_overrides = None
             live.report.sitemaps.append(sitemap)
             live.size += len(sitemap.body)
@@ -198,7 +198,7 @@ class WorkerSpider(UrlsSpider):
 
 
 class WorkerScheduler(Scheduler):
-    """Has no queue for the HTTP cache's hits: the driver has served those that it could."""
+    """A scheduler with no queue for the HTTP cache's hits, which the driver has served."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)

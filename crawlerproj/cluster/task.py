@@ -71,7 +71,7 @@ class WorkerCrawler:
 def start_crawler(
     run: str, job: bytes, worker: str, clock_offset: float, send_late: Callable[[bytes], None]
 ) -> WorkerCrawler | None:
-    """Gives the new crawler, or None if the run has had one here.
+    """Returns the new crawler, or None if the run has had one in this process.
 
     `clock_offset` takes this machine's monotonic clock to the driver's.
     """
@@ -88,7 +88,7 @@ def start_crawler(
 
 
 def fetch_batch(run: str, batch: bytes, is_rerun: bool = False) -> bytes:
-    """The task: a pickled `Batch` in, a pickled `BatchReport` out."""
+    """Runs a pickled `Batch`, and returns the pickled `BatchReport`. This is the task itself."""
     unpacked: Batch = pickle.loads(batch)
     if crawler := _crawlers[run]:
         return crawler.fetch(unpacked, is_rerun)

@@ -72,8 +72,8 @@ class Browser:
             raise error_for(outcome, document.status)
         if isinstance(outcome, Departure):
             return _redirect(document, outcome)
-        if complaint := subrequests.complaint:
-            fetch.note_remark(complaint)
+        if remark := subrequests.remark:
+            fetch.note_remark(remark)
         return self._rendered(document, outcome.markup)
 
     async def close(self) -> None:

@@ -130,7 +130,7 @@ class Chromium:
         contexts = self._handler.context_wrappers
         try:
             async with asyncio.timeout(_TAB_CLOSE_TIMEOUT):
-                # Cancelled while it makes the context, it would leave that open and unnamed.
+                # If `opened` were cancelled while it makes the context, that would stay open.
                 while name not in contexts and not opened.done():
                     await asyncio.wait([opened], timeout=0.02)
                 if name in contexts:

@@ -1,7 +1,7 @@
 """Catches a page's requests just before the network, and answers them.
 
-Not through Playwright's `route`, which approves every preflight, adds CORS headers to each answer
-and hides the hops of a redirect. Here Chromium gets the server's own answers, and judges them.
+It does not use Playwright's `route`, which approves every preflight, adds CORS headers to each
+answer and hides the hops of a redirect. Chromium must get the server's own answers to judge them.
 """
 
 import re
@@ -45,7 +45,7 @@ class Interceptor:
         self._page, self._session = page, session
 
     async def start(self, handle: Callable[[PageRequest], Awaitable[None]]) -> None:
-        await self._page.unroute_all()  # scrapy-playwright's own
+        await self._page.unroute_all()  # This removes scrapy-playwright's own route.
         tree = await self._session.send("Page.getFrameTree")
         main_frame = tree["frameTree"]["frame"]["id"]
         self._session.on("Fetch.requestPaused", lambda event: handle(_read(event, main_frame)))

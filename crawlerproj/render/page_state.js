@@ -1,4 +1,4 @@
-// Runs in each page before the page's own scripts. probe.py asks the questions.
+// Runs in each page before the page's own scripts. `PageState` in tab.py calls these functions.
 (() => {
   const key = "__crawlerproj";
   if (window !== top || key in window) return;
@@ -40,7 +40,7 @@
     return due > now() - 500 ? due : Infinity; // the browser is not that punctual
   }
 
-  function look() {
+  function snapshot() {
     let due = refreshDue();
     for (const time of timers.values()) if (time < due) due = time;
     return [
@@ -82,5 +82,5 @@
     [document, ...shadowRootsIn(document)].some((root) => root.querySelector(selector));
   const storage = () => [localStorage, sessionStorage].map(Object.entries);
 
-  Object.defineProperty(window, key, { value: { has, look, markup, storage } });
+  Object.defineProperty(window, key, { value: { has, snapshot, markup, storage } });
 })();

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-_QUIET_LOOKS = 5  # This counts looks and not seconds, so that a busy machine waits longer.
+_QUIET_SNAPSHOTS = 5  # This is a count and not a time, so that a busy machine waits longer.
 _BLANK_WAIT = 1  # A blank page may be doing work that we cannot see, as in a web worker.
 _MAX_TIMER_WAIT = 3
 _MAX_WAIT = 5  # some pages never settle
@@ -11,7 +11,7 @@ _BARE = 200  # A page with fewer visible characters is still waiting for its con
 _MAX_SHARE = 0.8  # of the page's time
 
 
-class Look(NamedTuple):
+class Snapshot(NamedTuple):
     """The state of the page at one moment."""
 
     is_loaded: bool
@@ -29,45 +29,45 @@ class Traffic(NamedTuple):
 
 
 class Readiness:
-    """Is given a look at the page every 50 ms, and says when to take its markup."""
+    """Takes a snapshot of the page every 50 ms, and says when its markup is ready to be read."""
 
     def __init__(self, now: float, seconds: float, heeds_timers: bool = True) -> None:
         self._take_by = now + _MAX_SHARE * seconds
         self._heeds_timers = heeds_timers
         self._seen: object = None
-        self._quiet_looks = 0
+        self._quiet_snapshots = 0
         self._active_at = now
         self._loaded_at: float | None = None
 
-    def is_ready(self, look: Look, traffic: Traffic, now: float) -> bool:
-        seen = look.is_loaded, look.changes, traffic
+    def is_ready(self, snapshot: Snapshot, traffic: Traffic, now: float) -> bool:
+        seen = snapshot.is_loaded, snapshot.changes, traffic
         is_fetching = bool(traffic.queued or traffic.open)
         if seen != self._seen or is_fetching:
-            self._seen, self._quiet_looks, self._active_at = seen, 0, now
-        elif self._awaits_timer(look, now):
-            self._quiet_looks = 0  # What the timer starts takes a few looks to show.
+            self._seen, self._quiet_snapshots, self._active_at = seen, 0, now
+        elif self._awaits_timer(snapshot, now):
+            self._quiet_snapshots = 0  # What the timer starts takes a few snapshots to show.
         else:
-            self._quiet_looks += 1
-        if look.is_loaded and self._loaded_at is None:
+            self._quiet_snapshots += 1
+        if snapshot.is_loaded and self._loaded_at is None:
             self._loaded_at = now
-        if self._is_still(look, now):
+        if self._is_still(snapshot, now):
             return True
         # A page that is still held up at the end of its time is left to time out.
-        if traffic.queued or (is_fetching and not look.is_loaded):
+        if traffic.queued or (is_fetching and not snapshot.is_loaded):
             return False
-        most = _MAX_WAIT_IF_BARE if is_fetching and look.visible < _BARE else _MAX_WAIT
-        return self.shown_for(now) > most or (look.is_loaded and now > self._take_by)
+        most = _MAX_WAIT_IF_BARE if is_fetching and snapshot.visible < _BARE else _MAX_WAIT
+        return self.shown_for(now) > most or (snapshot.is_loaded and now > self._take_by)
 
     def shown_for(self, now: float) -> float:
         return 0 if self._loaded_at is None else now - self._loaded_at
 
-    def _awaits_timer(self, look: Look, now: float) -> bool:
-        if not self._heeds_timers or look.next_timer is None:
+    def _awaits_timer(self, snapshot: Snapshot, now: float) -> bool:
+        if not self._heeds_timers or snapshot.next_timer is None:
             return False
-        return now + look.next_timer - self._active_at <= _MAX_TIMER_WAIT
+        return now + snapshot.next_timer - self._active_at <= _MAX_TIMER_WAIT
 
-    def _is_still(self, look: Look, now: float) -> bool:
-        is_blank = not (look.is_loaded and look.visible)
+    def _is_still(self, snapshot: Snapshot, now: float) -> bool:
+        is_blank = not (snapshot.is_loaded and snapshot.visible)
         if is_blank and now - self._active_at < _BLANK_WAIT:
             return False
-        return self._quiet_looks >= _QUIET_LOOKS
+        return self._quiet_snapshots >= _QUIET_SNAPSHOTS

@@ -105,7 +105,7 @@ class Subrequests:
         return Traffic(self.clock.waiting, len(self._tasks) - self.clock.waiting, self._ended)
 
     @property
-    def complaint(self) -> str | None:
+    def remark(self) -> str | None:
         """Returns a sentence for the row's `detail` if any subrequest failed, or else None."""
         if not self._refusals:
             return None
@@ -187,7 +187,7 @@ class Subrequests:
 
     async def _wait_for_limits(self, request: Request, fetch: Fetch) -> None:
         frontier = self._network.frontier
-        # A page that polls faster than the limits allow would otherwise never be taken.
+        # A page that polls faster than the limits allow would otherwise never be ready.
         with nullcontext() if self._is_poll(request) else self.clock.stopped():
             async with self._queues[fetch.host]:
                 await frontier.open(fetch)

@@ -23,12 +23,12 @@ from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.urls import endpoint
 from crawlerproj.pages.text import content_type, declares_encoding, media_type, text_of
 from crawlerproj.render.interception import Interceptor, PageRequest
-from crawlerproj.render.readiness import Look, Readiness
+from crawlerproj.render.readiness import Readiness, Snapshot
 from crawlerproj.render.subrequests import Subrequests
 from crawlerproj.transport.cookies import cookies_of_host, forget_cookies_of_host, store_cookies
 
 _POLL = 0.05
-_SHOWN = 0.5
+_SHOWN = 0.5  # A page that has been loaded for this many seconds counts as shown.
 _MEDIA = frozenset({"Image", "Media", "Font", "TextTrack"})
 # Reports add nothing to the page, and a stream of events has no last byte to wait for.
 _NEVER_LOADED = frozenset(
@@ -37,14 +37,14 @@ _NEVER_LOADED = frozenset(
 _BARRED_BY_CORS = "net::ERR_FAILED"  # our own refusals have other codes
 _CRASH = Fault("render", "The browser's renderer crashed.", retryable=True)
 
-_PROBE_SCRIPT = files(__package__).joinpath("page_state.js").read_text()
-_PROBE_TRIES = 3  # A page can replace its document with no request, as by going to a blob: URL.
+_STATE_SCRIPT = files(__package__).joinpath("page_state.js").read_text()
+_SCRIPT_TRIES = 3  # A page can replace its document with no request, as by going to a blob: URL.
 
 _STORAGE_KEY = "crawlerproj_storage"
 _MAX_STORAGE = 64 * 1024
 _STORAGE_TIMEOUT = 1  # The page's script may loop for ever as it leaves.
 _WRITE_STORAGE = """window === top && [localStorage, sessionStorage].forEach(
-    (store, place) => %s[place].forEach(([name, value]) => store.setItem(name, value)))"""
+    (store, index) => %s[index].forEach(([name, value]) => store.setItem(name, value)))"""
 
 
 class Shown(NamedTuple):
@@ -90,7 +90,7 @@ class Tab:
         self._request, self._document = request, document
         self._subrequests, self._options = subrequests, options
         self.clock, loop = subrequests.clock, asyncio.get_running_loop()
-        # An error page is not expected to have it.
+        # An error page is not expected to have the element of RENDER_WAIT_FOR.
         self._selector = options.wait_for if document.status < 300 else None
         self._seconds = seconds
         self._has_document = False
@@ -107,7 +107,7 @@ class Tab:
             session = await page.context.new_cdp_session(page)
             self._interceptor = Interceptor(page, session)
             await self._interceptor.start(self._handle)
-            self._probe = await PageProbe.install(page, session)
+            self._state = await PageState.install(page, session)
             await _restore_storage(page, self._request)
         except PlaywrightError as error:  # scrapy-playwright would log it and go on
             self._end(browser_fault("The browser failed", error))
@@ -117,14 +117,14 @@ class Tab:
     async def watch(self, page: Page) -> None:
         if self._selector:
             self.stage = f"while waiting for {self._selector}"
-            while not await self._probe.has(self._selector):
+            while not await self._state.has(self._selector):
                 await asyncio.sleep(_POLL)
             self.stage = "while rendering"
         while not self._readiness.is_ready(
-            await self._probe.look(), self._subrequests.traffic, self.clock.now()
+            await self._state.snapshot(), self._subrequests.traffic, self.clock.now()
         ):
             await asyncio.sleep(_POLL)
-        markup = await self._probe.markup(self._options.max_size)
+        markup = await self._state.markup(self._options.max_size)
         if not self._leaving_for:
             self._end(Shown(markup))
 
@@ -183,7 +183,7 @@ class Tab:
             await self._interceptor.refuse(asked)
             if self._options.keeps_cookies:
                 with suppress(PlaywrightError):
-                    await _save_storage(self._page, self._probe, self._request)
+                    await _save_storage(self._page, self._state, self._request)
         finally:
             self._end(Departure(self._leaving_for))
 
@@ -204,7 +204,7 @@ def _type_and_body(document: Response) -> tuple[str, bytes]:
     return f"{kind}; charset=utf-8", text_of(document).encode(errors="replace")
 
 
-class PageProbe:
+class PageState:
     """Calls the functions of page_state.js, which run inside the page.
 
     It does not use `Page.evaluate`, which counts as a click and so would let the page open
@@ -216,14 +216,14 @@ class PageProbe:
 
     @classmethod
     async def install(cls, page: Page, session: CDPSession) -> Self:
-        await page.add_init_script(_PROBE_SCRIPT)
+        await page.add_init_script(_STATE_SCRIPT)
         return cls(session)
 
     async def has(self, selector: str) -> bool:
         return bool(await self._ask("has", selector))
 
-    async def look(self) -> Look:
-        return Look(*await self._ask("look"))
+    async def snapshot(self) -> Snapshot:
+        return Snapshot(*await self._ask("snapshot"))
 
     async def markup(self, most: int) -> str:
         """Returns the document's HTML, cut a little past `most` characters inside the browser."""
@@ -232,7 +232,7 @@ class PageProbe:
     async def storage(self) -> Any:
         return await self._ask("storage")
 
-    async def _ask(self, name: str, argument: object = None, tries: int = _PROBE_TRIES) -> Any:
+    async def _ask(self, name: str, argument: object = None, tries: int = _SCRIPT_TRIES) -> Any:
         call = {
             "expression": f"__crawlerproj.{name}({json.dumps(argument)})",
             "returnByValue": True,
@@ -268,7 +268,7 @@ async def _restore_storage(page: Page, request: Request) -> None:
             )
 
 
-async def _save_storage(page: Page, probe: PageProbe, request: Request) -> None:
+async def _save_storage(page: Page, state: PageState, request: Request) -> None:
     """Keeps the cookies and web storage of a page that is leaving, for the URL's next hop.
 
     Each hop has a new browser context, so without this a page that marks its visitor and reloads
@@ -276,7 +276,7 @@ async def _save_storage(page: Page, probe: PageProbe, request: Request) -> None:
     """
     fetch: Fetch = request.meta[META_KEY]
     with suppress(PlaywrightError, TimeoutError):
-        stored = await asyncio.wait_for(probe.storage(), _STORAGE_TIMEOUT)
+        stored = await asyncio.wait_for(state.storage(), _STORAGE_TIMEOUT)
         if len(json.dumps(stored)) <= _MAX_STORAGE:
             request.meta[_STORAGE_KEY] = request.meta.get(_STORAGE_KEY, {}) | {fetch.origin: stored}
     headers = []

@@ -26,11 +26,12 @@ from crawlerproj.run.streaming import Streamer
 from crawlerproj.scheduler import scheduler_of
 
 _NAME = "the iterable"
-_MORE_WITHOUT_A_ROW = 1000  # than QUEUE_SIZE, so that a small one still fills every connection
+# This many items more than QUEUE_SIZE may be read between two rows, so that every slot has work.
+_MORE_WITHOUT_A_ROW = 1000
 
 
 class _NoItems(RunError):
-    """An empty iterable is no mistake. As with an empty file, old outputs stay."""
+    """Ends the run of an empty iterable with success. As with an empty file, old outputs stay."""
 
     code = Exit.OK
 
@@ -68,7 +69,7 @@ class CallerSource(ListSource):
         return False
 
     def stop(self) -> None:
-        """What has been sent gets its rows, and a generator keeps the rest."""
+        """Stops taking items. Those already sent get their rows, and a generator keeps the rest."""
         if self._is_paced:
             self._is_paced = False
             with suppress(OSError):
@@ -87,7 +88,7 @@ class CallerSource(ListSource):
         return self._scheduler.has_pending_requests()
 
     def _is_idle(self) -> bool:
-        """Whether every entry so far has had its row."""
+        """Returns True if every entry so far has had its row."""
         shutdown = Shutdown.of(self._crawler)
         if shutdown.reason or shutdown.scraper_tasks.running or self._is_fetching():
             return False
@@ -108,7 +109,7 @@ class CallerSource(ListSource):
                     self._has_broken = line == LIST_BROKE
                     break
                 yield self._entry(number, json.loads(line))
-        Event().wait()  # the list has not ended, and must not pass for whole
+        Event().wait()  # Returning would make a list that has broken off count as complete.
 
     def _entry(self, number: int, item: str | dict[str, Any]) -> Entry:
         base = self._arguments.base
@@ -134,7 +135,7 @@ class CallerSource(ListSource):
         return values
 
     def _find_url_key(self, cells: dict[str, str]) -> str:
-        """By the first mapping alone, since the next may be long in coming."""
+        """Returns the key of the URL, judged by the first mapping: the next may come much later."""
         if "url" in cells and not self._arguments.column:
             return "url"
         sample = [list(cells), list(cells.values())]

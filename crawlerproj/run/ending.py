@@ -23,6 +23,7 @@ _OFFLINE = "Stopped, because this machine's network, resolver or proxy was down 
 
 
 def explain(error: BaseException) -> tuple[int, str]:
+    """Returns the exit code and the message for an error that has ended the run."""
     if isinstance(error, RunError):
         return error.code, str(error)
     if isinstance(error, sqlite3.OperationalError):
@@ -31,16 +32,16 @@ def explain(error: BaseException) -> tuple[int, str]:
     if type(error) is sqlite3.DatabaseError:
         return Exit.BROKEN, f"The ledger is damaged ({error}); move it away to start afresh."
     if isinstance(error, OSError) and error.strerror:
-        place = f" ({error.filename})" if error.filename else ""
-        if error.errno == errno.ENOSPC and not place:
-            place = "; see the disks of JOBDIR and TMPDIR"
-        return Exit.BROKEN, f"The run broke: {error.strerror}{place}."
+        where = f" ({error.filename})" if error.filename else ""
+        if error.errno == errno.ENOSPC and not where:
+            where = "; see the disks of JOBDIR and TMPDIR"
+        return Exit.BROKEN, f"The run broke: {error.strerror}{where}."
     logger.error("Unexpected error", exc_info=error)
     return Exit.BROKEN, f"The run broke: {type(error).__name__}: {error}"
 
 
 def stop_status(shutdown: Shutdown, is_complete: bool) -> tuple[int, str] | None:
-    """None when the way in which the crawl stopped is no cause for alarm."""
+    """Returns the exit code and the reason of an early stop, or None if the run is complete."""
     reason = shutdown.reason or ""
     if shutdown.signal:
         return SIGNAL_BASE + shutdown.signal, f"Stopped by {signal.Signals(shutdown.signal).name}."
@@ -67,7 +68,7 @@ def record_ending(settings: BaseSettings, console: Console, summary: Summary) ->
 
 
 def raise_if_broken(summary: Summary | None) -> None:
-    """For callers in Python, who get no exit code."""
+    """Raises the error of a broken run, since a caller in Python gets no exit code."""
     if summary and summary.code == Exit.BAD_USE:
         raise UsageError(summary.reason)
     if summary and summary.code in (Exit.BROKEN, Exit.LOCKED):
@@ -75,7 +76,7 @@ def raise_if_broken(summary: Summary | None) -> None:
 
 
 def publish_metrics(settings: BaseSettings, summary: Summary) -> None:
-    """Of any run but one that was turned away by the lock: the file is its holder's."""
+    """Writes METRICS_FILE, unless another run holds the lock on JOBDIR and so owns the file."""
     if not settings["METRICS_FILE"] or settings["DRY_RUN"] or summary.code == Exit.LOCKED:
         return
     from crawlerproj.outputs.metrics import write_metrics

@@ -28,10 +28,10 @@ class Source(Protocol):
     def is_done(self) -> bool: ...
 
     def step(self) -> bool:
-        """Seeds what has come. Says whether there was any."""
+        """Seeds the entries that have been read. Returns False if there were none."""
 
     def stop(self) -> None:
-        """The crawl has stopped: `step` goes on with what needs no request."""
+        """Notes that the crawl has stopped. `step` goes on with what needs no request."""
 
     def close(self) -> None: ...
 
@@ -59,7 +59,6 @@ class ListSource:
         return self._has_ended and not self._entries and not self._error
 
     def step(self) -> bool:
-        """Admits what has been read. Says whether there was any."""
         if self._error:
             raise self._error
         entries = [self._entries.popleft() for _ in range(len(self._entries))]

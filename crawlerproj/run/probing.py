@@ -27,8 +27,8 @@ from crawlerproj.verdicts.checks.answer import Answer, Sample
 from crawlerproj.verdicts.checks.table import SENT_HOME, first_failure
 
 _WALLS = frozenset({"parked", "bot_wall", "login_wall"})  # These are the same for every URL.
-_FOLDERS = 3  # of one origin that are probed as they come
-_MOST_FOLDERS = 5  # the rest are kept for folders in other sections of the site
+# The first few folders of an origin are probed, and then only those in new sections of the site.
+_FOLDERS, _MOST_FOLDERS = 3, 5
 _MOST_QUERIES = 3  # URLs of one origin that are probed with another id
 _MOST_HOPS = 5
 _MOST_FAILURES = 2  # pages wait for a probe, and one that hangs takes the whole timeout
@@ -124,7 +124,7 @@ class Prober:
         self._origins = LRUCache[str, _Probed](_REMEMBERED_BYTES, lambda probed: probed.size)
 
     async def add_samples(self, fetch: Fetch, response: Response) -> None:
-        """Raises Stopped."""
+        """Puts the samples into the response's meta, after any probes. Raises Stopped."""
         answer = answer_for(response, fetch.chain)
         urls = [*(hop.url for hop in fetch.chain), fetch.url]
         asked = next(url for url in urls if address_of(url).host == fetch.host)

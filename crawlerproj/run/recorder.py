@@ -81,11 +81,11 @@ class Recorder:
 
     @property
     def is_behind(self) -> bool:
-        """While this is true, no request should start."""
+        """Returns True while large pages wait to be stored, so that no request should start."""
         return len(self._large) > 1
 
     def step(self) -> bool:
-        """Stores some more of a page with very many links. Says whether there was one."""
+        """Stores some more of a page with very many links. Returns False if there is none."""
         if not self._large or not self._db.in_transaction:
             return False
         try:
@@ -97,7 +97,7 @@ class Recorder:
     def _record_in_steps(
         self, graph: Graph, result: FetchResult, item: Row, stage: Stage
     ) -> Iterator[None]:
-        # After a kill halfway, the last run's result must not stand in: its links are gone.
+        # After a kill halfway, the last run's result must not be reused: its links are gone.
         self._db.execute(
             "UPDATE results SET notes = json_remove(notes, '$.searched', '$.has_anchors', ?)"
             " WHERE fetch = ?",
@@ -135,7 +135,7 @@ class Recorder:
                 self._graph.mark_unexpanded(settled)
 
     def has_failed(self, result: FetchResult, item: Row) -> bool:
-        """Whether a result that has just been recorded fails any of its lines."""
+        """Returns True if a result that has just been recorded fails any of its lines."""
         if self.expectations.has_any or self._checks_anchors:
             self.flush()
             rows = Rows(self._ledger).of_fetch(result.id)
@@ -167,7 +167,7 @@ class Recorder:
             fetch.used_by = asset_use(self._ledger, number)
 
     def _validators_for(self, fetch: Fetch) -> Validators | None:
-        """Only if a 304 would let the stored row stand in for a full answer."""
+        """Returns the stored validators, or None if a 304 would leave the row incomplete."""
         last = self._results.last(fetch.target.id)
         notes = last[1] if last else {}
         if notes.get(_FINGERPRINT) != self._fingerprint:
@@ -245,7 +245,7 @@ def _is_page(item: Row) -> bool:
 
 
 def _is_renewed(column: str, of_the_304: object, stored: object) -> bool:
-    """Whether a 304's headers overrule a stored column."""
+    """Returns True if a 304's headers overrule a stored column."""
     if not of_the_304:
         return False
     if column == "canonical":  # a stored one is the page's own, which goes before a header's

@@ -1,4 +1,4 @@
-"""Decides which stored results stand in for a fetch, so that nothing is fetched twice."""
+"""Decides which stored results are kept, so that nothing is fetched twice."""
 
 import asyncio
 import json

@@ -108,7 +108,7 @@ class Seeder:
     def admit(self, candidates: Sequence[Candidate]) -> None:
         self._recorder.flush()  # or a line might be streamed twice, or its fetch look unsettled
         wanted = self._lines.append([candidate[0] for candidate in candidates])
-        self._take_up(wanted, candidates)
+        self._queue_unsettled(wanted, candidates)
 
     def _admit_after_stop(self, entries: Sequence[Entry]) -> None:
         """Stores the lines, and makes a candidate only of one that may still get a result."""
@@ -119,7 +119,9 @@ class Seeder:
         stands_from = 1 if self._reuse.keeps_young else self._state.run_start
         wanted = self._lines.append_after_stop(lines, stands_from)
         candidates = [self.candidate(entries[one.place]) for one in wanted]
-        self._take_up([Wanted(place, *one[1:]) for place, one in enumerate(wanted)], candidates)
+        self._queue_unsettled(
+            [Wanted(place, *one[1:]) for place, one in enumerate(wanted)], candidates
+        )
 
     def _line_of(self, entry: Entry) -> UnrequestedLine:
         """Returns the line of `candidate(entry)`, with less work if its URL is plain."""
@@ -133,7 +135,7 @@ class Seeder:
             key += GUESSED
         return key, number, text, _packed(cells) if cells else None
 
-    def _take_up(self, wanted: list[Wanted], candidates: Sequence[Candidate]) -> None:
+    def _queue_unsettled(self, wanted: list[Wanted], candidates: Sequence[Candidate]) -> None:
         """Queues each fetch, unless it has a result already or needs no request."""
         wanted = self._reuse.review(wanted, candidates)
         if self._stream_queue:
@@ -182,7 +184,7 @@ class Seeder:
         return True
 
     def _offer_known(self, wanted: list[Wanted], candidates: Sequence[Candidate]) -> None:
-        """Names the URLs that have a stored result, in the first batches and then ever fewer."""
+        """Offers stored URLs as references for a second look, from batches 1, 2, 4, 8 and so on."""
         self._batches += 1
         if self._batches.bit_count() > 1:
             return
@@ -240,5 +242,5 @@ def _packed(cells: list[str] | None) -> str | None:
 
 
 def _shard_of(target: Address | Fault, shards: int) -> int:
-    """Part of the interface: it must give the same share on every machine and in every version."""
+    """Returns the URL's shard. Users rely on it being the same on any machine and version."""
     return crc32(target.host.encode()) % shards if isinstance(target, Address) else 0

@@ -164,7 +164,7 @@ def _columns(arguments: Arguments, compares: bool) -> list[str]:
 
 
 def _fingerprint(arguments: Arguments, settings: BaseSettings) -> str:
-    """Results with another fingerprint lack something that this run's must have. It is stored."""
+    """Returns the options that a stored result must share with this run. JOBDIR stores the text."""
     links = arguments.reads_links, arguments.assets, arguments.anchors
     fields, extract = columns_that_need_a_fetch(arguments)
     max_size = settings["DOWNLOAD_MAXSIZE"]

@@ -1,4 +1,4 @@
-"""Rows to standard output as they finish. A slow reader holds the crawl back."""
+"""Writes rows to standard output as they finish. A slow reader holds the crawl back."""
 
 import asyncio
 import json

@@ -39,18 +39,18 @@ def items(fetches):
     st.integers(1, 12),
     st.randoms(use_true_random=False),
 )
-def test_every_url_ends_once_and_no_host_or_share_is_in_two_tasks(sizes, slots, places, random):
-    planner = planner_of(sizes, concurrency=places, rate=50, queue_size=5)
+def test_every_url_ends_once_and_no_host_or_share_is_in_two_tasks(sizes, most_tasks, slots, random):
+    planner = planner_of(sizes, concurrency=slots, rate=50, queue_size=5)
     out, ended, now = [], [], 1.0
     for turn in range(1000):
-        out += planner.plan(slots, now := now + 1)
+        out += planner.plan(most_tasks, now := now + 1)
         if not out:
             break
         names = [host.name for batch in out for host in batch.hosts]
         parts = [part for batch in out for part in batch.rate_parts]
         assert len(set(names)) == len(names) and len(set(parts)) == len(parts)
-        assert all(batch.places and batch.rate_parts for batch in out)
-        assert sum(batch.places for batch in out) <= places and len(out) <= slots
+        assert all(batch.slots and batch.rate_parts for batch in out)
+        assert sum(batch.slots for batch in out) <= slots and len(out) <= most_tasks
         batch = out.pop(random.randrange(len(out)))
         if turn < 20 and random.random() < 0.2:
             planner.take_back(planner.tasks[batch.number], now)
@@ -98,14 +98,14 @@ def hanging():
     (host,) = batch.hosts
     _, quick, *rest = host.fetches
     back = returned(host, rest, HostSummary(b"early"), left_open=1)
-    planner.take(BatchReport(0, "w", items([quick]), hosts=[back], places=1, is_final=False), 2)
+    planner.take(BatchReport(0, "w", items([quick]), hosts=[back], slots=1, is_final=False), 2)
     return planner, host
 
 
 def test_a_hanging_request_keeps_one_place_of_its_host_and_of_the_total(hanging):
     (batch,) = hanging[0].plan(1, 5)
     (host,) = batch.hosts
-    assert (batch.places, host.open_elsewhere, len(host.fetches)) == (3, 1, 3)
+    assert (batch.slots, host.open_elsewhere, len(host.fetches)) == (3, 1, 3)
 
 
 @pytest.mark.parametrize("has_gone_on", [False, True])

@@ -4,19 +4,19 @@ from itertools import count
 
 import pytest
 
-from crawlerproj.render.readiness import Look, Readiness, Traffic
+from crawlerproj.render.readiness import Readiness, Snapshot, Traffic
 
-DONE = Look(is_loaded=True, changes=1, visible=1000, next_timer=None)
+DONE = Snapshot(is_loaded=True, changes=1, visible=1000, next_timer=None)
 IDLE = Traffic()
 
 
-def taken_at(look, traffic=IDLE, seconds=30, **options):
-    """`look` may be a function of the time. None: the page times out."""
+def taken_at(snapshot, traffic=IDLE, seconds=30, **options):
+    """`snapshot` may be a function of the time. None: the page times out."""
     readiness = Readiness(0, seconds, **options)
     for now in (step / 20 for step in count()):
         if now > seconds:
             break
-        if readiness.is_ready(look(now) if callable(look) else look, traffic, now):
+        if readiness.is_ready(snapshot(now) if callable(snapshot) else snapshot, traffic, now):
             return now
     return None
 
@@ -30,7 +30,7 @@ def timer_at(due):
 
 
 @pytest.mark.parametrize(
-    ("look", "traffic", "expected"),
+    ("snapshot", "traffic", "expected"),
     [
         pytest.param(DONE, IDLE, 0.25, id="still"),
         pytest.param(DONE._replace(visible=0), IDLE, 1, id="blank"),
@@ -43,8 +43,8 @@ def timer_at(due):
         pytest.param(DONE._replace(visible=7), Traffic(open=1), 10, id="bare and fetching"),
     ],
 )
-def test_a_page_is_taken_once_waiting_is_unlikely_to_help(look, traffic, expected):
-    assert taken_at(look, traffic) == pytest.approx(expected, abs=0.11)
+def test_a_page_is_taken_once_waiting_is_unlikely_to_help(snapshot, traffic, expected):
+    assert taken_at(snapshot, traffic) == pytest.approx(expected, abs=0.11)
 
 
 def test_a_restless_page_is_taken_before_a_short_timeout():
