@@ -24,7 +24,7 @@ from crawlerproj.spiders.urls import UrlsSpider
 
 logger = logging.getLogger(__name__)
 
-HOOK_TIMEOUT = 10  # longer than an item gets, since it may be saving all of them
+HOOK_TIMEOUT = 10  # `close_spider` gets longer than an item does, since it may save them all.
 
 _SLICE = 0.02
 
@@ -42,7 +42,7 @@ class LedgerPipeline:
 
     @cached_property
     def _recorder(self) -> Recorder:
-        """The run opens after the pipelines do."""
+        """Returns the run's recorder, which does not exist yet when the pipelines are made."""
         return cast(UrlsSpider, self._crawler.spider).run.recorder
 
     def process_item(self, item: Any) -> Any:
@@ -119,7 +119,7 @@ class Pipelines(ItemPipelineManager):
             raise CrawlError(internal_fault(error, f"A pipeline's {name}").detail)
 
     async def _give_way(self) -> None:
-        """A pipeline that blocks must not keep the loop from transfers, timers and signals."""
+        """Yields to the event loop now and then, so that slow pipelines do not stall transfers."""
         while self._slice_ends is not None and time.monotonic() > self._slice_ends:
             await asyncio.sleep(0)
         if self._slice_ends is None:

@@ -38,7 +38,8 @@ class _Finding(NamedTuple):
     fault: Fault | None
     made_at: float
 
-    def stands_for(self, asked_at: float) -> bool:
+    def is_valid_for(self, asked_at: float) -> bool:
+        """Returns False for a transient failure from before `asked_at`, which is tried again."""
         return not (self.fault and self.fault.retryable) or self.made_at >= asked_at
 
 
@@ -65,7 +66,7 @@ class ChainRepair:
             if self._quirks.of(origin).chain != exchange.quirks.chain:
                 return None
             failure = self._failures.get(origin)
-            if failure and failure.stands_for(asked_at):
+            if failure and failure.is_valid_for(asked_at):
                 return failure.fault
             if fault := await self._complete(exchange, refusal, permit):
                 self._failures[origin] = _Finding([], fault, time.monotonic())
@@ -122,7 +123,7 @@ class ChainRepair:
         key, asked_at = (url, from_public), time.monotonic()
         async with self._alone(key, permit):
             finding = self._files.get(key)
-            if not (finding and finding.stands_for(asked_at)):
+            if not (finding and finding.is_valid_for(asked_at)):
                 permit.give_up()
                 found = await self._fetch(url, from_public, exchange)
                 if isinstance(found, Fault):

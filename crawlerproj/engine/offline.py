@@ -34,14 +34,14 @@ class OfflineQueue:
         return self._backlog.size
 
     def take(self, fetch: Fetch) -> bool:
-        """Returns False if the fetch needs the network."""
+        """Queues the fetch and returns True, unless it needs the network."""
         is_taken = self._is_dry or (fetch.cache != "missed" and self._is_answered_by_cache(fetch))
         if is_taken:
             self._backlog.delay(fetch)
         return is_taken
 
     def take_from(self, entries: Sequence[Queued]) -> list[Queued]:
-        """Returns those that need the network."""
+        """Queues the entries that need no network, and returns the others."""
         return [e for e in entries if e.host == NO_HOST or not self.take(_fetch_of(e))]
 
     def next(self) -> Fetch:
@@ -54,7 +54,7 @@ class OfflineQueue:
         cache, request = self._cache, _request_of(fetch)
         if cache is None or request.meta.get("dont_cache") or fetch.target.refetch:
             return False
-        with suppress(Exception):  # the middleware logs a damaged entry when its turn comes
+        with suppress(Exception):  # the middleware logs a damaged entry when it reads it
             if not cache.policy.should_cache_request(request):
                 return False
             stored = cache.storage.retrieve_response(self._crawler.spider, request)

@@ -29,7 +29,7 @@ _PASSING_META = (META_KEY, CONTINUES_KEY, "cached_response")
 
 @dataclass(eq=False)
 class OrdinaryFetch(Fetch):
-    """A fetch that wraps its `Request`, instead of having one made when its turn comes."""
+    """A fetch that wraps its `Request`, instead of having one made when it may start."""
 
     request: Request = None  # type: ignore[assignment]
 
@@ -78,7 +78,7 @@ class OrdinaryFetch(Fetch):
 
 
 class SavedRequests:
-    """The requests that a JOBDIR keeps from one run to the next. A bad one costs no others."""
+    """The requests that a JOBDIR keeps from one run to the next. A bad one is left out."""
 
     def __init__(self, folder: Path, spider: Spider) -> None:
         self._path, self._spider = folder / _SAVED_REQUESTS, spider

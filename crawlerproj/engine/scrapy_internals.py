@@ -273,6 +273,6 @@ class ScraperTasks:
 
 
 class QuickStats(MemoryStatsCollector):
-    """Scrapy's collector without its check for a deprecated argument, which costs a tenth."""
+    """Scrapy's collector without its slow check for a deprecated argument."""
 
     __getattribute__ = object.__getattribute__

@@ -37,11 +37,11 @@ class CloseSpider(Service):
         self._connect()
 
     def cancel(self, signal_number: int) -> None:
-        """For SIGINT, SIGTERM and SIGHUP."""
+        """Stops the crawl for SIGINT, SIGTERM or SIGHUP."""
         Shutdown.of(self._crawler).stop("shutdown", signal_number)
 
     def left(self, name: str) -> int | None:
-        """What remains of a count limit, if it is set."""
+        """Returns what remains of a count limit, or None if it is not set."""
         return self._limits[name] - self._counts[name] if self._limits[name] else None
 
     def count(self, name: str) -> None:

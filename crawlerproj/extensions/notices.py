@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 class Notices(Service):
-    """The `urls` spider gives the notices on settings itself, since its workers must not."""
+    """Logs the notices. The `urls` spider gives those on settings itself, once for all workers."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 class ThrottleDebug(Service):
-    """Its lines have the form of Scrapy's. With the `urls` spider they show without `-L INFO`."""
+    """Logs lines in Scrapy's form. With the `urls` spider they show without `-L INFO`."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)

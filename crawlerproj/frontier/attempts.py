@@ -58,7 +58,7 @@ class AttemptResult(NamedTuple):
         return wait is not None and wait > longest_wait
 
     def speaks_for_host(self, fetch: Fetch) -> bool:
-        """Returns False for a retry that fails again, which may just be a bad page."""
+        """Returns True if the failure counts against the host. A retry's may be a bad page's."""
         return not fetch.retries or self.blames_our_pace or self.retry_after is not None
 
 

@@ -60,7 +60,7 @@ class Backlog(Protocol):
     def put(self, fetches: Iterable[Fetch]) -> None: ...
 
     def credit(self, counts: Mapping[str, int]) -> None:
-        """Tells parked or unknown hosts of fetches just queued for them."""
+        """Adds to the counts of waiting fetches of hosts that are not in memory, and wakes them."""
 
     def take(self, host: str, queue: str, count: int) -> tuple[list[Fetch], bool]:
         """Removes and returns the first fetches of a queue, and says whether more are left."""

@@ -26,7 +26,7 @@ _ORIGIN = re.compile(rb"^https?://[^/]*(?=/)")
 @pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Rules:
-    """Those of one origin. They are small enough to keep for thousands of origins."""
+    """The rules of one origin. They are small enough to keep for thousands of origins."""
 
     packed: bytes = b""
     delay: float = 0
@@ -69,7 +69,7 @@ def rules_from(status: int, body: bytes, user_agent: str) -> Rules | Fault:
 
 
 def _our_lines(body: bytes, user_agent: str) -> list[tuple[bytes, bytes]]:
-    """The names and values of all groups that name our product, or else of those for `*`."""
+    """Returns the lines of all groups that name our product, or else of those for `*`."""
     ours = set(map(b"".join, _PRODUCT.findall(user_agent.lower().encode()))) - {b"mozilla"}
     named: list[tuple[bytes, bytes]] = []
     general: list[tuple[bytes, bytes]] = []

@@ -20,7 +20,7 @@ _RESERVED_IN_QUERY = re.compile(rb"[/:@,;!()]")
 
 
 class _Match(NamedTuple):
-    """Of two, the greater decides."""
+    """A pattern that matches. Of two matches, the one that compares greater decides."""
 
     octets: int
     allows: bool
@@ -36,7 +36,7 @@ _NO_MATCH = _Match(0, True)
 
 
 def pack(rules: Iterable[tuple[bytes, bool]]) -> bytes:
-    """Patterns, and whether each allows, in a form that is small and needs no more parsing."""
+    """Returns patterns, and whether each allows, in a small form that needs no more parsing."""
     verdicts: dict[bytes, bool] = {}
     for written, allows in rules:
         pattern = _with_plain_query(_spelling(written.removesuffix(b"$")))
@@ -56,7 +56,7 @@ def pack(rules: Iterable[tuple[bytes, bool]]) -> bytes:
 
 
 def allows(packed: bytes, path: str) -> bool:
-    """`path` includes the query."""
+    """Returns True if the packed rules allow a path, which includes its query."""
     prefixes, wildcards, _ = _unpack(packed)
     as_sent = _spelling(path.encode()).replace(b"*", b"%2A")
     plain = _with_plain_query(as_sent)
@@ -72,7 +72,7 @@ def allows(packed: bytes, path: str) -> bool:
 
 
 def _spelling(text: bytes) -> bytes:
-    """One for each octet. A reserved character and its escape stay apart: `%3F` starts no query."""
+    """Returns the text with its escapes normalised. Reserved ones stay: `%3F` starts no query."""
     return _RESPELT.sub(_respell, text)
 
 
@@ -82,7 +82,7 @@ def _respell(found: re.Match[bytes]) -> bytes:
 
 
 def _with_plain_query(text: bytes) -> bytes:
-    """Within a query, `://` and `%3A%2F%2F` are the same."""
+    """Returns the text with its query escaped, since there `://` and `%3A%2F%2F` are the same."""
     path, mark, query = text.partition(b"?")
     return path + mark + _RESERVED_IN_QUERY.sub(_respell, query) if query else text
 
@@ -97,7 +97,7 @@ def _unpack(packed: bytes) -> _Unpacked:
 
 
 def _longest_prefix(lines: bytes, path: bytes) -> _Match:
-    """In sorted order, a prefix comes before all that begins with it."""
+    """Returns the longest pattern that begins the path. It sorts before the path itself."""
     while line := _last_before(lines, path + b"!"):  # "!" sorts just after the space
         pattern = line[:-2]
         if path.startswith(pattern):
@@ -119,7 +119,7 @@ def _last_before(lines: bytes, limit: bytes) -> bytes:
 
 
 def _matches(pattern: bytes, path: bytes) -> bool:
-    """Each piece is taken at its first place, so nothing is tried twice."""
+    """Returns True if a pattern with wildcards matches. It never backtracks."""
     first, *pieces = pattern.removesuffix(b"$").split(b"*")
     if not path.startswith(first):
         return False

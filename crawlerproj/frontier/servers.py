@@ -44,6 +44,7 @@ class _Server:
 
     @property
     def is_complaining(self) -> bool:
+        """Returns True if several of its names have refused us lately."""
         names = [name for name in islice(reversed(self.outcomes), _RECENT) if name]
         return len(names) >= _RECENT_REFUSALS and len(set(names)) >= _REFUSING_NAMES
 
@@ -53,6 +54,7 @@ class _Server:
 
     @property
     def is_suspect(self) -> bool:
+        """Returns True if it refuses too much for a few broken sites to explain."""
         refusals = len(self.outcomes) - self.outcomes.count(None)
         return self.is_overloaded or refusals >= _SUSPECT_SHARE * len(self.outcomes)
 

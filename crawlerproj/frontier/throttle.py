@@ -2,7 +2,7 @@
 
 Scrapy's rule spaces requests by latency / target concurrency. On top of it, a sign of overload
 halves the rate, and every answer wins some back: slowly at first, so that a host with a fixed
-quota is seldom pushed over it, then faster, so that a passing squeeze is soon forgotten.
+quota is seldom pushed over it, then faster, so that a short overload is soon forgotten.
 
 A host that still refuses now and then at a pace well below one that it has just served is flaky,
 not overloaded. It gets its pace back, for as long as most requests are answered.

@@ -16,7 +16,7 @@ class ItemMatchMiddleware:
     """The outermost spider middleware. It is on only when there are others.
 
     If the spider's own item is not among their output, a copy of its request counts as one more
-    try for the row. Without that, their first item takes its place. Any other item or request
+    try for the row. Without that, their first item becomes the row. Any other item or request
     has no row.
     """
 
@@ -32,18 +32,18 @@ class ItemMatchMiddleware:
                 held.append(output)
         own: UrlItem | None = response.meta.pop(ITEM_KEY, None)
         if own is not None and not is_matched:
-            _stand_in(own, held, response.meta[META_KEY])
+            _match_to_row(own, held, response.meta[META_KEY])
         for output in held:
             yield output
 
 
-def _stand_in(own: UrlItem, outputs: list[Any], fetch: Fetch) -> None:
+def _match_to_row(own: UrlItem, outputs: list[Any], fetch: Fetch) -> None:
     for output in outputs:
         is_copy = isinstance(output, Request) and output.meta.get(META_KEY) is fetch
         if is_copy and output.url == fetch.url:
             output.meta[CONTINUES_KEY] = fetch
             return
-    for place, output in enumerate(outputs):
+    for index, output in enumerate(outputs):
         if is_item(output):
-            outputs[place] = own.replaced_by(output)
+            outputs[index] = own.replaced_by(output)
             return

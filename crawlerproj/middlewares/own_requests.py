@@ -25,7 +25,7 @@ class OwnRedirectMiddleware(redirect.RedirectMiddleware):
         return super().process_response(request, response) if _is_users(request) else response
 
     def _engine_started(self) -> None:
-        """Scrapy's warns that no middleware sets a Referer."""
+        """Does nothing. Scrapy's method would warn that no middleware sets a Referer."""
 
 
 class OwnCookiesMiddleware(cookies.CookiesMiddleware):

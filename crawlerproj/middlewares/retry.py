@@ -82,7 +82,7 @@ def decide(result: AttemptResult, fetch: Fetch, policy: Policy) -> Decision:
             return _DONE if is_robots else Decision(Step.RESEND_OVER_HTTP, fault)
         if not fault.retryable or (fault.cause is Cause.NO_SUCH_NAME and fetch.retries):
             return _DONE
-        return _after_passing_fault(fault, fetch, policy) or _DONE
+        return _after_transient_fault(fault, fetch, policy) or _DONE
     if result.is_stale:
         return Decision(Step.RESEND_UNCONDITIONALLY)
     if result.is_wall or status in policy.accepted:
@@ -92,16 +92,16 @@ def decide(result: AttemptResult, fetch: Fetch, policy: Policy) -> Decision:
         fault = long_wait_fault(status, result.retry_after, asked, policy.longest_wait)
         return Decision(Step.DONE, fault)
     if status == 403 and result.is_refusal:
-        return _after_passing_fault(_QUOTA_SPENT, fetch, policy) or Decision(
+        return _after_transient_fault(_QUOTA_SPENT, fetch, policy) or Decision(
             Step.DONE, _QUOTA_SPENT
         )
     is_away = fetch.host_condition is HostCondition.AWAY and not result.is_refusal
     if status in policy.statuses or is_away:
-        return _after_passing_fault(status_fault(status), fetch, policy) or _DONE
+        return _after_transient_fault(status_fault(status), fetch, policy) or _DONE
     return _DONE
 
 
-def _after_passing_fault(fault: Fault, fetch: Fetch, policy: Policy) -> Decision | None:
+def _after_transient_fault(fault: Fault, fetch: Fetch, policy: Policy) -> Decision | None:
     """Returns how to try again after a fault that may pass, or None if no attempt is left."""
     if not policy.retries:
         return None
@@ -210,8 +210,8 @@ class RetryMiddleware:
         """Counts and logs a failure that has used up its retries, as Scrapy does."""
         fetch: Fetch = request.meta[META_KEY]
         fault = result.fault
-        is_passing = fault.retryable if fault else result.status in self._statuses
-        if not is_passing or fetch.retries < policy.retries or request.meta.get("dont_retry"):
+        is_transient = fault.retryable if fault else result.status in self._statuses
+        if not is_transient or fetch.retries < policy.retries or request.meta.get("dont_retry"):
             return
         self._stats.inc_value("retry/max_reached")
         if fetch.target.purpose == "request":  # any other has a row that says so

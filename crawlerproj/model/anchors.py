@@ -24,7 +24,7 @@ _FORGE_PREFIXES = ("user-content-", "markdown-header-")
 
 
 def anchor_name(fragment: str) -> str:
-    """The id that a URL's fragment asks for. Empty if static HTML cannot judge it."""
+    """Returns the id that a URL's fragment asks for, or "" if static HTML cannot judge it."""
     name = unquote(fragment.strip().partition(":~:")[0])
     return name if names_an_element(name) else ""
 
@@ -34,6 +34,6 @@ def names_an_element(name: str) -> bool:
 
 
 def ids_for(name: str) -> list[str]:
-    """Code forges prefix a document's ids, and their script finds them in any letter case."""
+    """Returns the ids that satisfy an anchor. Code forges add a prefix, and ignore letter case."""
     prefixed = [prefix + form for prefix in _FORGE_PREFIXES for form in (name, name.lower())]
     return [name, *prefixed]

@@ -24,7 +24,7 @@ _LOGIN_IN_PROSE = re.compile(
 
 
 def mask_password(text: str) -> str:
-    """For a text that is meant to be one URL, however malformed."""
+    """Returns a text that is meant to be one URL, however malformed, with its secret masked."""
     if "@" not in text:
         return text
     text = _NAME_ALONE.sub(r"\1***@", text)
@@ -33,7 +33,7 @@ def mask_password(text: str) -> str:
 
 
 def mask_in_prose(text: str) -> str:
-    """Changes nothing but the credentials of the URLs in a text."""
+    """Returns any text with the credentials of its URLs masked."""
     if "@" not in text or "://" not in text:
         return text
     return _LOGIN_IN_PROSE.sub(lambda url: mask_password(url[0]), text)

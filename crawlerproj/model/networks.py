@@ -31,7 +31,7 @@ def is_null(address: IP) -> bool:
 
 
 def _reached(address: IP) -> IP:
-    """The address that a connection really reaches; several spellings lead to the same one."""
+    """Returns the address that a connection really reaches, which has several spellings."""
     if isinstance(address, IPv6Address):
         if address in _NAT64:
             return IPv4Address(address.packed[-4:])
@@ -47,6 +47,7 @@ class NetworkRules:
     allow_private: bool = False
 
     def apply(self, from_public: bool) -> bool:
+        """Returns True if any rule could forbid such a request."""
         return bool(self.blocked) or (from_public and not self.allow_private)
 
     def objection(self, address: IP, from_public: bool) -> Fault | None:

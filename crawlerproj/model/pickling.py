@@ -8,7 +8,7 @@ _Class = TypeVar("_Class", bound=type[Any])
 
 
 def pickled_by_position(cls: _Class) -> _Class:
-    """For a dataclass. It takes a fifth of the time and room that its fields' names would."""
+    """Makes a dataclass pickle without its fields' names, in a fifth of the time and space."""
     values_of = attrgetter(*(field.name for field in fields(cls)))
 
     def reduce(self: Any) -> tuple[Any, ...]:

@@ -83,7 +83,7 @@ def trim(text: str) -> str:
 
 
 def parse_line(text: str) -> Address | Fault:
-    """Reads one trimmed entry of a list."""
+    """Returns the address in one trimmed entry of a list, or the reason why it has none."""
     if len(text) > MAX_LINE:
         return Fault("invalid_url", "The line is longer than 64 KiB.")
     if plain := plain_url(text):
@@ -145,12 +145,12 @@ def has_other_scheme(link: str) -> bool:
 
 
 def is_path(text: str) -> bool:
-    """Whether a text can only be a relative URL, as `/a`, `../a` and `a.html` can."""
+    """Returns True if a text can only be a relative URL, as `/a`, `../a` and `a.html` can."""
     return bool(_PATH.match(text) or _FILE_NAME.match(text))
 
 
 def with_base(text: str, base: str | None) -> str:
-    """A trimmed entry, made absolute if it is relative. `a.test/x` is not, and `N/A` is no URL."""
+    """Returns a trimmed entry, made absolute if it is relative. `a.test/x` and `N/A` are not."""
     if not base or len(text) > MAX_LINE or _HTTP.match(text):
         return text
     reference = _undecorated(text)
@@ -161,7 +161,7 @@ def with_base(text: str, base: str | None) -> str:
 
 
 def resolve_or_keep(base: str, reference: str) -> str:
-    """With its credentials and fragment. A malformed one is kept, to get its own row."""
+    """Returns the absolute URL with its login and fragment, or a malformed reference as it is."""
     try:
         return join_url(base, reference)
     except ValueError:
@@ -214,13 +214,13 @@ def address_of(url: str) -> Address:
 
 
 def resolve(base: str, reference: str) -> Address:
-    """Raises ValueError if the result is malformed or not http(s)."""
+    """Returns the address of a link. Raises ValueError if it is malformed or not http(s)."""
     return split(join_url(base, reference))
 
 
 @lru_cache(maxsize=1024)
 def endpoint(origin: str) -> tuple[str, int]:
-    """The name to look up, IPv6 without its brackets, and the port."""
+    """Returns the name to look up, IPv6 without its brackets, and the port."""
     scheme, _, authority = origin.partition("://")
     name, colon, port = authority.rpartition(":")
     if not colon or "]" in port:

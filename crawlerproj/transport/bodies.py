@@ -21,6 +21,7 @@ class Spool:
         self._end = 0
 
     def write(self, block: bytes) -> int:
+        """Stores one block, and returns its offset."""
         if not self._free:
             self._free.append(self._end)
             self._end += _BLOCK
@@ -45,6 +46,8 @@ class Spool:
 
 
 class Body:
+    """One body. Its start goes to the spool when all bodies together take too much memory."""
+
     __slots__ = ("_blocks", "_held", "_spool", "_tail")
 
     def __init__(self, spool: Spool) -> None:

@@ -18,7 +18,7 @@ _UNREADABLE = (ValueError, x509.InvalidVersion, x509.DuplicateExtension)
 
 
 def read_certificates(data: bytes) -> list[Certificate]:
-    """From DER, PEM or PKCS#7, whatever the type that it was served as."""
+    """Returns the certificates in DER, PEM or PKCS#7 data, whatever type it was served as."""
     readers = (
         lambda der: [x509.load_der_x509_certificate(der)],
         x509.load_pem_x509_certificates,
@@ -33,7 +33,7 @@ def read_certificates(data: bytes) -> list[Certificate]:
 
 
 def _has_names(certificate: Certificate) -> bool:
-    """Names are parsed only when they are asked for."""
+    """Returns True if the subject and the issuer can be read. They are parsed only on first use."""
     try:
         return certificate.subject is not None and certificate.issuer is not None
     except (ValueError, TypeError, KeyError):
@@ -45,16 +45,16 @@ def is_current(certificate: Certificate) -> bool:
 
 
 def issuer_urls(known: Sequence[Certificate]) -> Iterator[str]:
-    """Where the issuers of these are published; first those of which none is at hand."""
+    """Yields the URLs of these certificates' issuers, first of those that we do not have."""
     subjects = {certificate.subject for certificate in known if is_current(certificate)}
     for certificate in sorted(known, key=lambda certificate: certificate.issuer in subjects):
         with suppress(*_UNREADABLE, x509.ExtensionNotFound, x509.UnsupportedGeneralNameType):
             access = certificate.extensions.get_extension_for_class(x509.AuthorityInformationAccess)
             for entry in access.value:
                 is_issuer = entry.access_method == AuthorityInformationAccessOID.CA_ISSUERS
-                place = entry.access_location.value
-                if is_issuer and str(place).lower().startswith(("http://", "https://")):
-                    yield place
+                url = entry.access_location.value
+                if is_issuer and str(url).lower().startswith(("http://", "https://")):
+                    yield url
 
 
 class Roots:
@@ -65,7 +65,7 @@ class Roots:
         self._store.load_locations(path)
 
     def chain_above(self, leaf: Certificate, untrusted: Sequence[Certificate]) -> list[bytes]:
-        """In PEM, up to and with the root. Empty if no valid path leads to one."""
+        """Returns the chain in PEM, with its root, or nothing if no valid path leads to a root."""
         others = [crypto.X509.from_cryptography(certificate) for certificate in untrusted]
         context = crypto.X509StoreContext(self._store, crypto.X509.from_cryptography(leaf), others)
         try:

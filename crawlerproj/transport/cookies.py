@@ -27,7 +27,7 @@ _POLICY = DefaultCookiePolicy(strict_ns_domain=DefaultCookiePolicy.DomainStrictN
 
 
 class _SetCookies:
-    """As much of urllib's response as a jar reads."""
+    """The part of urllib's response that a cookie jar reads."""
 
     def __init__(self, headers: Iterable[str]) -> None:
         self._message = Message()
@@ -67,7 +67,7 @@ def cookie_header(fetch: Fetch) -> str:
 
 
 def cookies_of_host(fetch: Fetch) -> list[Cookie]:
-    """Those that may go to the fetch's present origin, on any path."""
+    """Returns the cookies that may go to the fetch's present origin, on any path."""
     return [stored.cookie for stored in fetch.cookies if _may_go_to(stored, fetch.origin)]
 
 
@@ -76,7 +76,7 @@ def forget_cookies_of_host(fetch: Fetch) -> None:
 
 
 def _without_bad_attributes(header: str) -> str:
-    """Browsers ignore those, where a jar would drop the whole cookie."""
+    """Returns the header without malformed attributes, for which a jar would drop the cookie."""
     kept, *attributes = map(str.strip, header.split(";"))
     for attribute in attributes:
         name, _, value = attribute.partition("=")
@@ -88,7 +88,10 @@ def _without_bad_attributes(header: str) -> str:
 
 
 def _may_go_to(stored: StoredCookie, origin: str) -> bool:
-    """Without `Domain`, a cookie stays from other ports, as they may be other people's servers."""
+    """Returns True if the cookie may be sent to the origin.
+
+    Without `Domain`, it does not go to other ports, as they may be other people's servers.
+    """
     name, port = endpoint(origin)
     if stored.cookie.domain_specified:
         return f".{name}".endswith(stored.cookie.domain)
@@ -109,5 +112,5 @@ def _as_in_jar(name: str) -> str:
 
 
 def _may_be_shared(domain: str) -> bool:
-    """Not if it is a public suffix, such as co.uk or github.io."""
+    """Returns False for a public suffix, such as co.uk or github.io."""
     return "." in domain and public_suffixes()(domain).suffix != domain

@@ -93,7 +93,7 @@ class _Zlib:
                 yield b""  # so that the caller can count members that hold nothing
 
     def _first_start(self) -> int | None:
-        """Where the deflate stream begins. None until enough has come to tell."""
+        """Returns where the deflate stream begins, or None until enough has come to tell."""
         start = self._between
         if len(start) < 2:
             return None
@@ -106,7 +106,7 @@ class _Zlib:
         return 0  # half of the servers that say `deflate` leave out its zlib header
 
     def _next_start(self) -> int | None:
-        """After gzip's trailer comes another member, or padding that browsers ignore."""
+        """Returns where the next gzip member's stream begins, or None if none has come."""
         following = self._between[_GZIP_TRAILER : _GZIP_TRAILER + len(_GZIP_MAGIC)]
         if following == _GZIP_MAGIC:
             return _gzip_header_end(self._between, _GZIP_TRAILER)
@@ -115,7 +115,7 @@ class _Zlib:
 
 
 def _gzip_header_end(data: bytes, start: int) -> int | None:
-    """RFC 1952. None while the header is incomplete."""
+    """Returns where a gzip header (RFC 1952) ends, or None while it is incomplete."""
     end = start + 10
     if len(data) < end:
         return None
@@ -251,7 +251,7 @@ class Decoder:
         return isinstance(last, _Archive) and bool(last.is_kept)
 
     def has_ended(self, is_framed: bool) -> bool:
-        """Some servers flush a stream and never finish it. Then HTTP must say that it is whole."""
+        """Returns True if the body is whole. A stream that was only flushed needs HTTP framing."""
         return all(
             layer.is_complete or (is_framed and isinstance(layer, _Zlib) and layer.is_flushed)
             for layer in self._layers

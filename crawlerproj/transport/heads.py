@@ -22,7 +22,7 @@ def may_be_head(start: bytes | bytearray) -> bool:
 
 
 def parse_head(raw: bytes) -> Head:
-    """Raises ValueError for what Chromium refuses too."""
+    """Returns the parsed head. Raises ValueError for what Chromium refuses too."""
     start = _START.match(raw)
     if not start or b"\0" in raw:
         raise ValueError("its head is malformed")

@@ -64,7 +64,7 @@ class Proxy(NamedTuple):
 
 
 def parse_proxy(text: str) -> Proxy:
-    """Raises ValueError."""
+    """Returns the proxy that a URL names. Raises ValueError."""
     parts = urlsplit(text if "://" in text else f"http://{text}")
     if parts.scheme not in _PORTS or not parts.hostname:
         raise ValueError("not a proxy's URL")
@@ -101,9 +101,9 @@ class Proxies:
         if address and any(address in network for network in self._networks):
             return True
         return any(
-            entry == "*" or f".{place}".endswith("." + entry.lstrip("*."))
+            entry == "*" or f".{host}".endswith("." + entry.lstrip("*."))
             for entry in self._bypassed
-            for place in (name, f"{name}:{port}")
+            for host in (name, f"{name}:{port}")
         )
 
 

@@ -44,7 +44,7 @@ LookupResult = Addresses | Exception
 
 
 def is_no_such_name(error: Exception) -> bool:
-    """Returns False for what may pass, such as "no address", which a lost query can cause."""
+    """Returns False for a transient error, such as "no address", which a lost query can cause."""
     return isinstance(error, ValueError) or getattr(error, "errno", None) == socket.EAI_NONAME
 
 
@@ -80,7 +80,7 @@ def _confirm_absence(name: str) -> None:
         raise socket.gaierror(socket.EAI_NODATA, "No address associated with hostname") from None
     except exception.DNSException:
         pass
-    # If DNS gave an address just now, the system's look-up met a passing failure too.
+    # If DNS gave an address just now, the system's look-up met a transient failure too.
     raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
 
 
@@ -124,7 +124,7 @@ class Resolver:
         """Returns the addresses of an answer, or raises the error of a request that had it."""
         if not isinstance(answer, Exception):
             return answer
-        if is_cache_trusted and name in self._known:  # a hiccup must not fail a host that was there
+        if is_cache_trusted and name in self._known:  # a glitch must not fail a host that was there
             return self._known[name][0]
         if is_out_of_descriptors():
             raise OutOfDescriptors

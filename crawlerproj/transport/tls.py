@@ -154,7 +154,7 @@ class Authorities:
         self._roots.clear()
 
     def _add(self, path: Path) -> bool:
-        """Returns whether the file has a sound certificate. A damaged one would spoil them all."""
+        """Adds a file's roots, and returns True if it has any. A damaged one is left out."""
         has_any = False
         for pem in _PEM.findall(path.read_bytes()):
             with suppress(ssl.SSLError, ValueError):
@@ -201,7 +201,7 @@ class Leaves:
 
 
 def shown_to(curl: pycurl.Curl) -> list[bytes]:
-    """In PEM, the server's own first."""
+    """Returns the certificates of the handshake in PEM, the server's own first."""
     return [dict(fields)[b"Cert"] for fields in curl.getinfo_raw(pycurl.INFO_CERTINFO)]
 
 

@@ -27,7 +27,7 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class _Enough(Exception):
-    """The transfer wants no more of the body."""
+    """Raised when the transfer wants no more of the body."""
 
 
 @asynccontextmanager
@@ -46,7 +46,7 @@ async def streams_over(
 
 
 def shown_to(writer: asyncio.StreamWriter) -> list[bytes]:
-    """Python tells only the server's own certificate."""
+    """Returns the server's own certificate. Python does not give the rest of the chain."""
     tls = writer.get_extra_info("ssl_object")
     der = tls and tls.getpeercert(binary_form=True)
     return [ssl.DER_cert_to_PEM_cert(der).encode()] if der else []
@@ -88,7 +88,7 @@ async def converse(
 
 
 def _message(exchange: Exchange, lines: list[bytes]) -> bytes:
-    """`lines` are in libcurl's notation, and the defaults are those that it would add."""
+    """Returns the request's bytes, as libcurl would make them from these header lines."""
     request, proxy = exchange.request, exchange.route.proxy
     defaults = {b"Host": exchange.fetch.origin.partition("://")[2].encode(), b"Accept": b"*/*"}
     if request.body or request.method in ("POST", "PUT", "PATCH"):
@@ -108,7 +108,7 @@ def _message(exchange: Exchange, lines: list[bytes]) -> bytes:
 
 
 async def _read_head(reader: asyncio.StreamReader) -> heads.Head:
-    """Passes over the heads of 1xx responses."""
+    """Returns the head of the final response, after those of any 1xx responses."""
     while True:
         raw = bytearray(await reader.readexactly(8))
         if not heads.may_be_head(raw):
@@ -145,7 +145,7 @@ async def _read_line(reader: asyncio.StreamReader) -> bytes:
 
 
 async def _copy(reader: asyncio.StreamReader, length: int | None, transfer: Transfer) -> None:
-    """With no length, up to the end of the connection."""
+    """Copies `length` bytes to the transfer, or with None all until the connection ends."""
     while length != 0:
         data = await reader.read(min(length or _PIECE, _PIECE))
         if not data and length is None:

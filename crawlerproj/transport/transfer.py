@@ -135,7 +135,7 @@ class Transfer:
         return self.sink.request_headers if self.sink else {}
 
     def set(self, option: int, value: Any) -> None:
-        """Options last from one request to the next, so only changes are passed on."""
+        """Sets an option if it has changed, since options last from one request to the next."""
         if self._options.get(option) != value:
             self._options[option] = value
             self.curl.setopt(option, value)
@@ -153,7 +153,7 @@ class Transfer:
         self.curl.setopt(pycurl.CUSTOMREQUEST, None if is_plain else method)
 
     def expect_tolerant_answer(self) -> None:
-        """From here on, the handle tells of an earlier request."""
+        """Stops reading from libcurl's handle, which still describes an earlier request."""
         self._tolerant = _TolerantAnswer(Head(0, [], False, None), 0, 0, [])
 
     def take_head(
@@ -184,7 +184,7 @@ class Transfer:
 
     @property
     def has_reached_server(self) -> bool:
-        """Whether any of the request may have gone out."""
+        """Returns True if any of the request may have gone out."""
         return self.was_sent or self.request_size > 0
 
     @property
@@ -225,7 +225,7 @@ class Transfer:
 
     @property
     def is_framed(self) -> bool:
-        """Whether HTTP says where the body ends, and not just the close of the connection."""
+        """Returns True if HTTP says where the body ends, and not only the connection's end."""
         if answer := self._tolerant:
             return answer.head.is_chunked or answer.head.length is not None
         is_chunked = b"chunked" in (self.headers.get(b"Transfer-Encoding") or b"").lower()
@@ -234,13 +234,13 @@ class Transfer:
 
     @property
     def is_flowing(self) -> bool:
-        """Whether the body has been coming for longer than it has now been silent."""
+        """Returns True if the body has been coming for longer than it has now been silent."""
         silence = time.monotonic() - self.last_piece_at
         return self.received > 0 and silence < self.last_piece_at - self.first_piece_at
 
     @property
     def is_decoded(self) -> bool:
-        """Whether the body no longer has the Content-Encoding that it was sent with."""
+        """Returns True if the body no longer has the Content-Encoding that it was sent with."""
         return bool(self._encodings()) and not self._keeps_archive
 
     @property
@@ -326,12 +326,12 @@ class Transfer:
         return encodings_in(b",".join(given)) if given else []
 
     def _status_in_head(self) -> int:
-        """A running handle answers no questions."""
+        """Returns the status from the head's text, since a running handle cannot be asked."""
         digits = re.search(rb"\s(\d{3})", self.status_line)
         return int(digits[1]) if digits else 0
 
     def _head_start(self) -> int:
-        """Heads of 1xx responses and of a proxy's tunnel may come first."""
+        """Returns the index of the last status line. A 1xx or a proxy's head may come first."""
         lines = self._lines
         for index in range(len(lines) - 1, 0, -1):
             if lines[index].startswith(b"HTTP/") and not lines[index - 1].strip():
