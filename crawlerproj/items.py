@@ -16,7 +16,7 @@ from crawlerproj.verdicts.replacement import PageFingerprint
 
 Row = dict[str, Any]
 
-ITEM_KEY = "crawlerproj_item"  # where a response keeps the item that was made from it
+ITEM_KEY = "crawlerproj_item"  # the key in a response's `meta` of the item made from it
 
 
 class Use(IntEnum):
@@ -56,17 +56,19 @@ class FetchResult:
     not_modified: bool = False
     fragment: str | None = None  # as `Fetch.fragment`
     validators: Validators | None = None
-    links: list[Link] | None = None  # None: the page was not searched for any
+    links: list[Link] | None = None  # None if the page was not searched for links
     anchors: list[str] | None = None
     is_stylesheet: bool = False
     referrer_policy: str | None = None  # for the requests of its assets
-    is_nofollow: bool = False  # its links were left out for that
+    is_nofollow: bool = False  # The page says nofollow, so its links were left out.
     has_password_field: bool = False
     visible_text: str | None = None  # only when a line may expect some
-    misfits: dict[str, str] | None = None  # by column, the sentence of `detail` about its type
-    saved_headers: dict[str, str] | None = None  # those that reading a saved body again needs
+    misfits: dict[str, str] | None = (
+        None  # for each value of a wrong type, its sentence in `detail`
+    )
+    saved_headers: dict[str, str] | None = None  # the headers needed to parse a saved body again
     page: PageFingerprint | None = None  # only with JOBDIR
-    draft: str | None = None  # the name of its saved body, until that is in its place
+    draft: str | None = None  # the temporary name of its saved body
     untouched: Row | None = None  # the columns before users' pipelines
     # What run/proving.py needs, and what it has found.
     target: Target | None = None
@@ -86,7 +88,7 @@ class UrlItem(dict[str, Any]):
 
     @classmethod
     def of(cls, fetch: Fetch, fault: Fault | None) -> "UrlItem":
-        """Returns an item with all that the fetch itself can tell. A response adds the rest."""
+        """Returns an item with the columns that need no response. `Inspector` adds the others."""
         tried = fetch.tried
         item = cls(
             url=fetch.first_url,
@@ -119,7 +121,7 @@ class UrlItem(dict[str, Any]):
         return item
 
     def replaced_by(self, other: Any) -> "UrlItem":
-        """The item of the same fetch, with the columns of any kind of item."""
+        """Returns an item for the same fetch, with the columns of `other`, any kind of item."""
         item = UrlItem(ItemAdapter(other).asdict())
         item.result = self.result
         return item

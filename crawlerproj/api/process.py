@@ -41,7 +41,7 @@ class ChildExit(NamedTuple):
 
 
 class ChildCrawl:
-    """One crawl in a child process. Making it checks the call, and starts nothing."""
+    """One crawl in a child process. The constructor checks the call, and `start` starts it."""
 
     def __init__(
         self, urls: Any, settings: Mapping[str, Any] | None, arguments: dict[str, Any]
@@ -172,7 +172,7 @@ class GivenValues:
                 self._move_to_disk(*self._in_memory.popitem(last=False))
 
     def expect_row(self, line: int | None, names: dict[str, str] | None) -> None:
-        """Takes the message that comes before a row. See model/caller.py."""
+        """Notes which line the next row belongs to. See model/caller.py for the message."""
         self._names = names or self._names
         with self._lock:
             self._next = self._take(line) if line else None
@@ -211,7 +211,7 @@ class GivenValues:
 
 
 class ListSender:
-    """Sends the caller's iterable to the crawler. A full socket is what holds a generator back.
+    """Sends the caller's iterable to the crawler, and pauses while the socket is full.
 
     It takes no item until the crawler asks for the list, so a refused call uses up none.
     """
@@ -305,7 +305,7 @@ def _plain(value: Any) -> Any:
 def _socket_pair() -> tuple[socket.socket, socket.socket]:
     ours, theirs = socket.socketpair()
     for end in (ours, theirs):
-        end.settimeout(None)  # whatever socket.setdefaulttimeout says
+        end.settimeout(None)  # The caller may have set a default timeout.
     return ours, theirs
 
 

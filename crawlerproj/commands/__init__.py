@@ -9,7 +9,7 @@ _show_traceback = sys.excepthook
 def _show_all_but_ctrl_c(
     kind: type[BaseException], error: BaseException, traceback: TracebackType | None
 ) -> None:
-    """For the time before a command has its own handler. Python still exits by the signal."""
+    """Hides the traceback of a Ctrl-C that comes before a command has its own handler."""
     if kind is not KeyboardInterrupt:
         _show_traceback(kind, error, traceback)
 

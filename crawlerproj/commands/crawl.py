@@ -128,7 +128,7 @@ def _fill_closed_streams() -> None:
 
 
 def _check_spider(args: list[str], settings: Settings) -> None:
-    """Raises UsageError for a wrong spider name, before Scrapy's start-up log can bury it."""
+    """Raises UsageError for a wrong spider name, before Scrapy's start-up log hides the error."""
     if len(args) != 1:
         stray = mask_password("".join(args[1:2]))
         extra = f" {stray} is not understood; arguments go after -a." if stray else ""
@@ -142,7 +142,7 @@ def _catch_signals(crawler: Crawler, loop: asyncio.AbstractEventLoop) -> None:
     caught: list[int] = []
 
     def stop(number: int) -> None:
-        with suppress(RuntimeError):  # the crawl never began
+        with suppress(RuntimeError):  # The crawl may not have begun.
             CloseSpider.of(crawler).cancel(number)
 
     def handle(number: int, frame: FrameType | None) -> None:
@@ -151,7 +151,7 @@ def _catch_signals(crawler: Crawler, loop: asyncio.AbstractEventLoop) -> None:
             restore_cursor()
             os._exit(SIGNAL_BASE + number)
         caught.append(number)
-        with suppress(RuntimeError):  # the loop has closed
+        with suppress(RuntimeError):  # The loop may have closed.
             loop.call_soon_threadsafe(stop, number)
 
     for number in _SIGNALS:

@@ -1,4 +1,4 @@
-"""What `--help` adds to Scrapy's own, and how bad use is reported."""
+"""Adds our arguments, settings and exit codes to Scrapy's `--help`, and reports bad use."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""What Scrapy's own commands need in this project: plain errors, local files, `--spider urls`."""
+"""Adapts Scrapy's own commands to this project: short errors, local files, `--spider urls`."""
 
 import argparse
 import asyncio
@@ -20,7 +20,7 @@ from crawlerproj.spiders.urls import UrlsSpider, check_subclass
 if TYPE_CHECKING:
     from scrapy.commands import ScrapyCommand as _Base
 else:
-    _Base = object  # Scrapy would offer any subclass of its own as a command
+    _Base = object  # Scrapy would list a subclass of ScrapyCommand as a command.
 
 
 class Tool(_Base):
@@ -74,7 +74,7 @@ def check_logging(settings: Settings) -> None:
 
 
 def set_event_loop(settings: Settings) -> None:
-    """Installs the event loop, or Scrapy makes a default one that may print a traceback."""
+    """Installs the chosen event loop, since Scrapy's default one may print a traceback."""
     if settings["ASYNCIO_EVENT_LOOP"]:
         asyncio.set_event_loop(load_object(settings["ASYNCIO_EVENT_LOOP"])())
 

@@ -1,1 +1,1 @@
-"""Arguments, settings and job files, checked before any request."""
+"""Parses and checks arguments, settings and job files, before any request is sent."""

@@ -27,7 +27,7 @@ FORMATS = (
     *("xml", "sitemap", "rss", "atom", "opml", "bookmarks", "xlsx", "xls", "ods", "parquet"),
 )
 
-_SAY_THE_URL = {"url", "sitemap", "column"}
+_CLASH_WITH_TEMPLATE = {"url", "sitemap", "column"}
 _FORMAT_ALIASES = {"txt": "text", "md": "markdown", "jl": "jsonl", "ndjson": "jsonl"}
 
 
@@ -59,8 +59,8 @@ class Arguments:
     exclude_file: str | None = None
     exclusions: tuple[re.Pattern[str], ...] = ()  # the patterns of `exclude` and `exclude_file`
     render: str = "never"
-    fields: tuple[str, ...] = ()  # those that are read from a response, and stored
-    field_columns: tuple[str, ...] = ()  # the same, and the derived ones, in the order given
+    fields: tuple[str, ...] = ()  # the fields that are read from a response, and stored
+    field_columns: tuple[str, ...] = ()  # those and the derived fields, in the order given
     rows: str = "all"
     save: str | None = None
     shard: Shard | None = None
@@ -226,7 +226,9 @@ def combine(typed: Mapping[str, Any], from_job: Mapping[str, Any]) -> Arguments:
         raise UsageError("Say what to crawl: -a file=urls.txt, -a url=URL or -a sitemap=URL.")
     if len(sources) > 1:
         raise UsageError(f"Give one of file, url and sitemap, not {' and '.join(sources)}.")
-    if merged.get("template") and (others := _SAY_THE_URL & {n for n in merged if merged[n]}):
+    if merged.get("template") and (
+        others := _CLASH_WITH_TEMPLATE & {n for n in merged if merged[n]}
+    ):
         raise UsageError(f"Give one of template and {min(others)}: each says what a line's URL is.")
     asked = merged["field_columns"] = merged.get("fields", ())
     merged["fields"] = tuple(name for name in asked if field_named(name).read)

@@ -70,7 +70,7 @@ def _loaded_or_none(path: Any) -> Any:
 
 
 def check_typed(settings: BaseSettings) -> None:
-    """Raises UsageError for a component that cannot be loaded, or a misspelt setting."""
+    """Raises UsageError if a user's component cannot be loaded, or a setting is misspelt."""
     for name, path in own_components(settings):
         load_component(name, path)
     check_spelling(typed_names(settings), settings)

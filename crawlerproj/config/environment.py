@@ -1,4 +1,4 @@
-"""`${NAME}` in a job file: puts in the environment's values, and finds those that URLs expose."""
+"""Expands `${NAME}` in a job file, and finds the values that would be exposed in its URLs."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Optional dependencies: a missing one is refused before any request."""
+"""Checks for optional dependencies, so that a missing one is reported before any request."""
 
 from importlib.util import find_spec
 

@@ -1,4 +1,4 @@
-"""What a feed's name says about its format and compression, for -o, -O, job files and FEEDS."""
+"""Reads a feed's format and compression from its name, for -o, -O, job files and FEEDS."""
 
 import os
 from collections.abc import Iterator, Sequence

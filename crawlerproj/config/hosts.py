@@ -52,7 +52,7 @@ class AcceptedStatuses:
 
 
 class StandIns:
-    """`connect_to`: the servers that are asked in the place of some hosts."""
+    """Looks up `connect_to`: the server to connect to instead of a host's own."""
 
     def __init__(self, settings: BaseSettings) -> None:
         self._by_name = {

@@ -35,7 +35,7 @@ _URI = re.compile(r"[a-z][a-z0-9+.-]*://|stdout:|-:")
 @dataclass
 class JobFile:
     arguments: dict[str, Any] = field(default_factory=dict)
-    secrets: set[str] = field(default_factory=set)  # what came from the environment
+    secrets: set[str] = field(default_factory=set)  # the values that came from the environment
     unread: list[str] = field(default_factory=list)  # the keys and settings that `takes` refused
 
 
@@ -167,8 +167,10 @@ def _feeds(given: Any, settings: Settings, where: str) -> dict[str, dict[str, An
 
 
 def _is_typed(settings: BaseSettings, name: str) -> bool:
+    """Returns True if the setting was given on the command line."""
     return (settings.getpriority(name) or 0) > JOB_PRIORITY
 
 
 def _beside(folder: Path, path: str) -> str:
+    """Returns the path with a relative one taken to be in `folder`."""
     return str(folder / Path(path).expanduser())

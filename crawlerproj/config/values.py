@@ -112,7 +112,7 @@ def encoding(value: Any) -> str | None:
     if not (name := text(value)):
         return None
     try:
-        "a".encode(name)  # refuses the codecs that are not for text, such as base64
+        "a".encode(name)  # This fails for codecs that are not for text, such as base64.
     except (LookupError, ValueError):
         raise ValueError("the name of an encoding, such as utf-8, cp1252 or utf-16-le") from None
     return name

@@ -1,1 +1,1 @@
-"""Readers for lists as people save them."""
+"""Reads lists of URLs, in the formats in which people save them."""

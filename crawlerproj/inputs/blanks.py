@@ -119,8 +119,8 @@ def _holds_for_most(rows: list[list[str]], test: Callable[[list[str]], object]) 
 def _splitter(head: list[str]) -> _Split:
     """Returns `_aligned_cells` if wide gaps give every URL a cell, and in the same column."""
     rows = [row for row in _filled_rows(head, _aligned_cells) if WEB_URL.search("".join(row))]
-    places = {tuple(at for at, cell in enumerate(row) if is_url_alone(cell)) for row in rows}
-    has_wide_gaps = len(places) == 1 and all(places) and all(len(row) > 1 for row in rows)
+    indexes = {tuple(at for at, cell in enumerate(row) if is_url_alone(cell)) for row in rows}
+    has_wide_gaps = len(indexes) == 1 and all(indexes) and all(len(row) > 1 for row in rows)
     return _aligned_cells if has_wide_gaps else _words
 
 
@@ -130,31 +130,31 @@ def _is_table(rows: list[list[str]], head: list[str], arguments: Arguments) -> b
     lines = list(islice(filter(None, map(_without_syntax, head)), SAMPLE_ROWS))
     # Beside full URLs, a bare name or an IP address does not make a row.
     least = Url.FULL if 2 * sum("://" in line for line in lines) >= len(lines) else Url.BARE
-    places = [_address_places(row, base, least)[:1] for row in rows]
-    start = next((at for at, place in enumerate(places[:3]) if place), 0)  # below any header
-    places, body = places[start:], rows[start:]
+    indexes = [_url_indexes(row, base, least)[:1] for row in rows]
+    start = next((at for at, index in enumerate(indexes[:3]) if index), 0)  # below any header
+    indexes, body = indexes[start:], rows[start:]
     if 2 * sum(is_url_alone(line, base) for line in lines) >= len(body):
         return False
     width, as_wide = Counter(map(len, body)).most_common(1)[0]
-    if not places[0] or width < 2:
+    if not indexes[0] or width < 2:
         return False
     if arguments.column:
-        return sum(map(bool, places)) >= _MOST_ROWS * len(body)
+        return sum(map(bool, indexes)) >= _MOST_ROWS * len(body)
     is_regular = len(rows) > 1 and as_wide >= _MOST_ROWS * len(body)
     if not WEB_URL.search("".join(lines)):  # Prose would find none of these paths or bare names.
-        return is_regular and places.count(places[0]) >= _MOST_ROWS * len(body)
+        return is_regular and indexes.count(indexes[0]) >= _MOST_ROWS * len(body)
     # Prose reads a ragged table better, as it finds each URL wherever it stands.
     fits_header = not start or (len(rows[0]) == width and "=" not in rows[0])
-    return is_regular and fits_header and places.count(places[0]) == len(body)
+    return is_regular and fits_header and indexes.count(indexes[0]) == len(body)
 
 
-def _address_places(row: list[str], base: str | None, least: Url) -> list[int]:
-    """Returns the places of the cells that are a URL, and have no punctuation of a sentence."""
-    places = [at for at, cell in enumerate(row) if url_kind(cell, base) >= least]
-    others = [cell for at, cell in enumerate(row) if at not in places]
+def _url_indexes(row: list[str], base: str | None, least: Url) -> list[int]:
+    """Returns the indexes of the cells that are a URL, and have no punctuation of a sentence."""
+    indexes = [at for at, cell in enumerate(row) if url_kind(cell, base) >= least]
+    others = [cell for at, cell in enumerate(row) if at not in indexes]
     if others and all(map(_NUMBER.fullmatch, others)):  # With no words, there is no sentence.
-        return places
-    return [at for at in places if is_url_alone(row[at], base) and not _IN_PROSE.search(row[at])]
+        return indexes
+    return [at for at in indexes if is_url_alone(row[at], base) and not _IN_PROSE.search(row[at])]
 
 
 def _is_hosts_file(rows: list[list[str]]) -> bool:

@@ -12,12 +12,16 @@ Table = Sequence[Sequence[str]]
 
 
 class Url(IntEnum):
+    """How surely a cell is a URL."""
+
     NONE = 0
     BARE = 1  # no scheme, so it may as well be a user name such as ann.lee
     FULL = 2
 
 
 class Name(IntEnum):
+    """How clearly a column's title says that it holds URLs."""
+
     OTHER = 0
     QUALIFIED = 1  # Image URL
     PLAIN = 2  # Web address

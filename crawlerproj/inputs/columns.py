@@ -56,7 +56,7 @@ class NoUrlColumn(UsageError):
 class _ColumnFacts(NamedTuple):
     """What the sample shows of one column."""
 
-    place: int
+    position: int
     title: str
     name: Name
     kind: Url  # of most of its URLs
@@ -65,7 +65,10 @@ class _ColumnFacts(NamedTuple):
     filled: int
 
     def beats(self, other: "_ColumnFacts") -> bool:
-        """Returns True if this column is the better. Neither is, if names and content differ."""
+        """Returns True if this column more likely holds the URLs than `other`.
+
+        If the titles point to one column and the content to the other, neither beats the other.
+        """
         if self.name == Name.URL and other.name != Name.URL:
             return bool(self.urls)
         if self.kind > other.kind:
@@ -83,11 +86,11 @@ class _ColumnFacts(NamedTuple):
 
     @property
     def role(self) -> str:
-        return column_role(self.title or f"column_{self.place + 1}")
+        return column_role(self.title or f"column_{self.position + 1}")
 
     @property
     def label(self) -> str:
-        return _label(self.title, self.place)
+        return _label(self.title, self.position)
 
 
 def find_layout(sample: Table, arguments: Arguments, name: str, has_header: bool = False) -> Layout:
@@ -109,7 +112,7 @@ def find_layout(sample: Table, arguments: Arguments, name: str, has_header: bool
         if index >= start and any(map(trim, row)) and not row[0].startswith("# ")
     ]
     expected = {"expect_url", "expect_text", *_expectation_titles(arguments)}
-    columns = [_survey(place, titles, body) for place in range(width)]
+    columns = [_survey(position, titles, body) for position in range(width)]
     columns = [one for one in columns if one.role not in expected]
     relative = [f"The column {one.label} {_TRY_BASE}" for one in columns if one.is_relative][:1]
     candidates = _candidates(columns)
@@ -133,7 +136,7 @@ def find_layout(sample: Table, arguments: Arguments, name: str, has_header: bool
             raise _several(name, [chosen, fuller], [gaps])
         remarks.append(f"{gaps} Choose with -a column=.")
     is_doubtful = chosen.name == Name.OTHER and chosen.kind != Url.FULL
-    return Layout(header, chosen.place, remarks, is_doubtful)
+    return Layout(header, chosen.position, remarks, is_doubtful)
 
 
 def template_header(sample: Table, template: Template) -> int | None:
@@ -169,15 +172,16 @@ def _several(name: str, columns: list[_ColumnFacts], remarks: list[str]) -> Usag
 
 
 def _survey(
-    place: int, titles: list[str], body: list[tuple[Sequence[str], list[Url]]]
+    position: int, titles: list[str], body: list[tuple[Sequence[str], list[Url]]]
 ) -> _ColumnFacts:
-    title = titles[place] if place < len(titles) else ""
-    cells = [(row[place], kinds[place]) for row, kinds in body if place < len(row)]
+    """Returns what the sample shows of one column."""
+    title = titles[position] if position < len(titles) else ""
+    cells = [(row[position], kinds[position]) for row, kinds in body if position < len(row)]
     found = [kind for _, kind in cells if kind]
     usual = sorted(found)[len(found) // 2] if found else Url.NONE
     paths = sum(is_path(cell) for cell, _ in cells)
     filled = sum(bool(trim(cell)) for cell, _ in cells)
-    return _ColumnFacts(place, title, name_kind(title), usual, len(found), paths, filled)
+    return _ColumnFacts(position, title, name_kind(title), usual, len(found), paths, filled)
 
 
 def _candidates(columns: list[_ColumnFacts]) -> list[_ColumnFacts]:
@@ -195,9 +199,9 @@ def _candidates(columns: list[_ColumnFacts]) -> list[_ColumnFacts]:
 def _named_column(wanted: str, titles: list[str], width: int, name: str) -> int:
     if wanted in titles:
         return titles.index(wanted)
-    for place, title in enumerate(titles):
+    for position, title in enumerate(titles):
         if column_role(title) == column_role(wanted):
-            return place
+            return position
     number = wanted.removeprefix("column_")
     if number.isdecimal() and 1 <= int(number) <= width:
         return int(number) - 1
@@ -205,12 +209,12 @@ def _named_column(wanted: str, titles: list[str], width: int, name: str) -> int:
     raise NoUrlColumn(f"{name} has no column {wanted}. {has}.{did_you_mean(wanted, titles)}")
 
 
-def _label(title: str, place: int) -> str:
-    return f'"{mask_password(title)[:60]}"' if title else str(place + 1)
+def _label(title: str, position: int) -> str:
+    return f'"{mask_password(title)[:60]}"' if title else str(position + 1)
 
 
 def _quote(titles: list[str]) -> str:
-    return _listed([_label(title, place) for place, title in enumerate(titles)])
+    return _listed([_label(title, position) for position, title in enumerate(titles)])
 
 
 def _listed(labels: list[str]) -> str:
@@ -245,20 +249,20 @@ class _HeaderSearch:
     def __init__(self, rows: list[list[str]], kinds: list[list[Url]]) -> None:
         self._rows, self._kinds = rows, kinds
         self._filled = [sum(map(bool, row)) for row in rows]
-        places = {
+        url_columns = {
             index: {column for column, kind in enumerate(row) if kind}
             for index, row in enumerate(kinds)
             if any(row)
         }
-        counts = Counter(column for columns in places.values() for column in columns)
+        counts = Counter(column for columns in url_columns.values() for column in columns)
         # A URL that is alone in its column may be part of a title.
         self._columns = {column for column, count in counts.items() if count > 1}
-        self._columns = self._columns or (places[max(places)] if places else set())
+        self._columns = self._columns or (url_columns[max(url_columns)] if url_columns else set())
         self._body = [
             index
-            for index, columns in places.items()
+            for index, columns in url_columns.items()
             if columns & self._columns and not _is_caption(rows[index])
-        ] or list(places)
+        ] or list(url_columns)
         widths = sorted(self._filled[index] for index in self._body) or [max(self._filled)]
         self._usual = widths[len(widths) // 2]
 

@@ -1,4 +1,4 @@
-"""Reads CSV and its relatives, forgiving what editing by hand breaks.
+"""Reads CSV and similar tables, also with the mistakes that editing by hand leaves.
 
 URLs may have commas, semicolons and bars in them, so much of this tells a table from plain lines.
 """
@@ -41,7 +41,7 @@ _VALUE = re.compile(
     r"20[014]|30[123478]|40[01345]|410|429|50[0234]|\d{4}-\d\d-\d\d.*|\d\d?/\d\d?/\d+"
     r"|[\w.+-]+@[\w-]+\.[\w.-]+|[^\W\da-z_][^\W\d_]+"
 )
-_Merit = tuple[int, ...]
+_Score = tuple[int, ...]
 
 ONE_COLUMN = "\0"
 
@@ -81,17 +81,17 @@ def delimited_listing(
         if is_guessed and not is_named_table:
             error.args = (f"{error} If each line is one URL, say -a format=text.",)
         raise
-    header, place = layout.header, layout.column
+    header, column = layout.header, layout.column
     rows = _records(lines, delimiter)
     if (
         delimiter in ",;|"
         and header is not None
-        and place is not None
-        and place < len(sample[header])
+        and column is not None
+        and column < len(sample[header])
     ):
         width = len(sample[header])
-        rows = _mended(rows, width, place, delimiter)
-        sample[header:] = _mended(sample[header:], width, place, delimiter)
+        rows = _rejoined(rows, width, column, delimiter)
+        sample[header:] = _rejoined(sample[header:], width, column, delimiter)
     listing = table_listing(name, _describe(delimiter), rows, sample, layout)
     if is_guessed and delimiter != ONE_COLUMN and delimiter != allowed[:1]:
         listing.remarks.append(_GUESSED)
@@ -132,23 +132,23 @@ def _unquoted(line: str) -> str:
     return found[1].replace('""', '"') + "\n" if found else line
 
 
-def _mended(
-    rows: Iterable[list[str]], width: int, place: int, delimiter: str
+def _rejoined(
+    rows: Iterable[list[str]], width: int, column: int, delimiter: str
 ) -> Iterator[list[str]]:
     """Yields the rows, and joins up what an unquoted delimiter in or before the URL split."""
     for row in rows:
         if len(row) > width and row[-1].strip():
-            last = place + len(row) - width
-            if url_kind(row[place]) == Url.FULL:
-                lean = _leaning(row[place], row[place + 1 : last + 1])
-                if lean == Lean.URL or (lean == Lean.EITHER and place == width - 1):
-                    row[place : last + 1] = [delimiter.join(row[place : last + 1])]
-            elif place and url_kind(row[last]) > url_kind(row[place]):
-                row[place - 1 : last] = [delimiter.join(row[place - 1 : last])]
+            last = column + len(row) - width
+            if url_kind(row[column]) == Url.FULL:
+                follows = _what_follows(row[column], row[column + 1 : last + 1])
+                if follows == Follows.URL or (follows == Follows.EITHER and column == width - 1):
+                    row[column : last + 1] = [delimiter.join(row[column : last + 1])]
+            elif column and url_kind(row[last]) > url_kind(row[column]):
+                row[column - 1 : last] = [delimiter.join(row[column - 1 : last])]
         yield row
 
 
-class Lean(IntEnum):
+class Follows(IntEnum):
     """What follows a delimiter: more of the URL before it, or other cells."""
 
     URL = -1
@@ -159,24 +159,29 @@ class Lean(IntEnum):
 
 def _find_delimiter(lines: list[str], is_named_table: bool, allowed: str = "") -> str | None:
     """Returns the likeliest of the `allowed` delimiters, or None if the lines are no table."""
-    merits = {one: _merit(_rows(lines, one), one, is_named_table) for one in allowed or DELIMITERS}
-    best = max(merits, key=merits.__getitem__)
-    return best if merits[best] else None
+    scores = {one: _score(_rows(lines, one), one, is_named_table) for one in allowed or DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] else None
 
 
-def _leaning(url: str, following: Sequence[str]) -> Lean:
+def _what_follows(url: str, following: Sequence[str]) -> Follows:
+    """Returns whether the cells that follow a URL are real cells, or more of that URL."""
     if not following[0].strip():
-        return Lean.CELLS
+        return Follows.CELLS
     if any(" " in cell.rstrip() for cell in following) and not FILE_END.search(following[-1]):
-        return Lean.CELLS
+        return Follows.CELLS
     if "?" not in url and any(url_kind(cell) == Url.FULL for cell in following):
-        return Lean.CELLS
+        return Follows.CELLS
     is_value = _VALUE.fullmatch(following[0])
     if _OPEN_ENDED.search(url):
-        return Lean.EITHER if is_value else Lean.URL
+        return Follows.EITHER if is_value else Follows.URL
     if any(map(_PARAMETER.search, following)) and not is_value:
-        return Lean.URL
-    return Lean.LIKELY_CELLS if is_value or url[-1] == "/" or FILE_END.search(url) else Lean.EITHER
+        return Follows.URL
+    return (
+        Follows.LIKELY_CELLS
+        if is_value or url[-1] == "/" or FILE_END.search(url)
+        else Follows.EITHER
+    )
 
 
 def _rows(lines: list[str], delimiter: str) -> list[list[str]]:
@@ -194,56 +199,58 @@ def _is_remark(row: list[str]) -> bool:
     return not (_names_urls(row) or any(map(url_kind, row)))
 
 
-def _merit(rows: list[list[str]], delimiter: str, is_named_table: bool) -> _Merit:
+def _score(rows: list[list[str]], delimiter: str, is_named_table: bool) -> _Score:
     """Returns a value that is greater for a likelier table, and empty if the rows are no table."""
     if delimiter == "\t" and all(sum(map(bool, map(trim, row))) == 1 for row in rows):
         return ()  # indented lines
-    places = [next((i for i, cell in enumerate(row) if url_kind(cell)), None) for row in rows]
-    with_url = [(row, at) for row, at in zip(rows, places, strict=True) if at is not None]
+    columns = [next((i for i, cell in enumerate(row) if url_kind(cell)), None) for row in rows]
+    with_url = [(row, at) for row, at in zip(rows, columns, strict=True) if at is not None]
     if not with_url:  # perhaps a table with no URLs, or none yet
         width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
         is_regular = width > 1 and count > len(rows) / 2
         return (0, width) if is_regular and (is_named_table or _names_urls(rows[0])) else ()
-    if not is_named_table and _is_mostly_prose(rows, places):
+    if not is_named_table and _is_mostly_prose(rows, columns):
         return ()
     split = [(row, at) for row, at in with_url if len(row) > 1]
-    leanings = [_row_leaning(row, at, delimiter) for row, at in split]
+    guesses = [_what_follows_in_row(row, at, delimiter) for row, at in split]
     widths = Counter(len(row) for row, _ in split)
     width = widths.most_common(1)[0][0] if split else 0
-    above = rows[: next(i for i, at in enumerate(places) if at is not None)]
+    above = rows[: next(i for i, at in enumerate(columns) if at is not None)]
     fits = any(len(row) == width for row in above)
     # A title, such as "Links, March", has a space after its comma.
     is_tight = any(len(row) > 1 and row[1][:1] != " " for row in above[-1:])
-    has_header = is_tight or (fits and max(leanings) > Lean.EITHER)
+    has_header = is_tight or (fits and max(guesses) > Follows.EITHER)
     total = len(with_url)
     is_mostly_split = 2 * len(split) > total
     is_uniform = len(split) == total and len(widths) == 1
     if has_header:
         is_table = is_named_table or is_mostly_split or _names_urls(above[-1])
-    elif delimiter == "\t" or 2 * leanings.count(Lean.CELLS) > total:
+    elif delimiter == "\t" or 2 * guesses.count(Follows.CELLS) > total:
         is_table = is_mostly_split
     elif is_named_table and not above:
-        has_some = 2 * len(split) >= total and sum(leanings) >= max(len(split), 2)
-        is_table = sum(leanings) >= 0 if is_uniform else has_some
+        has_some = 2 * len(split) >= total and sum(guesses) >= max(len(split), 2)
+        is_table = sum(guesses) >= 0 if is_uniform else has_some
     else:
-        is_table = is_uniform and total > 1 and sum(leanings) >= total / 2
+        is_table = is_uniform and total > 1 and sum(guesses) >= total / 2
     # Of two that split as many rows, the one that comes later is inside the cells.
     shortness = -sum(len(row[at]) for row, at in with_url)
-    merit = 1 + len(split) + has_header + fits, delimiter == "\t", shortness, width
-    return merit if is_table else ()
+    score = 1 + len(split) + has_header + fits, delimiter == "\t", shortness, width
+    return score if is_table else ()
 
 
-def _is_mostly_prose(rows: list[list[str]], places: list[int | None]) -> bool:
+def _is_mostly_prose(rows: list[list[str]], columns: list[int | None]) -> bool:
     """Returns True if sentences and URLs among words outnumber the rows with a URL in a cell.
 
-    `places` has the column of each row's first URL.
+    `columns` has the column of each row's first URL.
     """
-    shapes = Counter((len(row), at) for row, at in zip(rows, places, strict=True) if at is not None)
-    (width, place), _ = shapes.most_common(1)[0]
-    if any(len(row) == width > 1 and name_kind(row[place]) >= Name.PLAIN for row in rows):
+    shapes = Counter(
+        (len(row), at) for row, at in zip(rows, columns, strict=True) if at is not None
+    )
+    (width, column), _ = shapes.most_common(1)[0]
+    if any(len(row) == width > 1 and name_kind(row[column]) >= Name.PLAIN for row in rows):
         return False
     fitting = prose = 0
-    for row, at in zip(rows, places, strict=True):
+    for row, at in zip(rows, columns, strict=True):
         line = " ".join(row)
         if at is not None and len(row) > 1 and is_url_alone(trim(row[at])):
             fitting += 1
@@ -258,10 +265,10 @@ def _names_urls(row: list[str]) -> bool:
     return any(name_kind(cell) >= Name.PLAIN for cell in row)
 
 
-def _row_leaning(row: list[str], place: int, delimiter: str) -> Lean:
-    if place or not isinstance(parse_line(trim(delimiter.join(row))), Address):
-        return Lean.CELLS
-    return _leaning(row[0], row[1:])
+def _what_follows_in_row(row: list[str], column: int, delimiter: str) -> Follows:
+    if column or not isinstance(parse_line(trim(delimiter.join(row))), Address):
+        return Follows.CELLS
+    return _what_follows(row[0], row[1:])
 
 
 def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -280,7 +287,7 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
                 yield _loosely(line, delimiter)
             else:
                 yield from (_loosely(swallowed, delimiter) for swallowed in taken[:-1])
-                line = taken[-1]  # its quote ended the attempt, and may begin a sound cell
+                line = taken[-1]  # Its quote ended the record, and may begin a valid cell.
                 continue
         line = next(source, None)
 
@@ -291,9 +298,10 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _continued(taken: list[str], source: Iterator[str]) -> Iterator[str]:
+    """Yields a record's first line and then more from `source`, and adds those to `taken`."""
     yield taken[0]
     size = len(taken[0])
-    # Each line is charged for what it takes in memory, however short it is.
+    # Even an empty line takes memory, so each counts as at least 16 characters.
     while size < MAX_RECORD and (line := next(source, None)) is not None:
         size += max(len(line), 16)
         taken.append(line)
@@ -301,6 +309,7 @@ def _continued(taken: list[str], source: Iterator[str]) -> Iterator[str]:
 
 
 def _strictly(lines: Iterable[str], first: str, delimiter: str) -> list[str] | None:
+    """Returns the record as `csv` reads it, or None if its quotes are not valid."""
     is_spaced = f'{delimiter} "' in first and f'{delimiter}"' not in first
     try:
         return next(csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=is_spaced))
@@ -309,6 +318,7 @@ def _strictly(lines: Iterable[str], first: str, delimiter: str) -> list[str] | N
 
 
 def _loosely(line: str, delimiter: str) -> list[str]:
+    """Returns the cells of one line whose quotes may be unbalanced."""
     line = line.rstrip("\n\x1a")
     if '"' not in line or line.count('"') % 2:
         return [cell.removeprefix('"') for cell in _split(line, delimiter)]

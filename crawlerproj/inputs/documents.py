@@ -52,13 +52,13 @@ def bookmarks_listing(name: str, text: IO[str]) -> Listing:
 
 
 def html_listing(name: str, text: IO[str], arguments: Arguments, base: str | None) -> Listing:
-    """`base` is the URL of the document's own folder."""
+    """Returns an entry for each link. `base` is the URL of the document's own folder."""
     links = _HtmlLinks(name, arguments.assets, is_page=True, base=base).read(text)
     return _web_links(name, "the links of an HTML document", links, base)
 
 
 def markdown_listing(name: str, text: IO[str], arguments: Arguments, base: str | None) -> Listing:
-    """`base` is the URL of the document's own folder."""
+    """Returns an entry for each link. `base` is the URL of the document's own folder."""
     links = _MarkdownLinks(name, arguments.assets).read(text)
     return _web_links(name, "the links of a Markdown document", links, base)
 
@@ -189,7 +189,7 @@ class _MarkdownLinks:
             self._line = first_line
             has_ended = self._extend(part, lines)
             source, definitions = "".join(part), dict[str, Any]()
-            # Of a long line only the start earns steps, or it could pay for its own brackets.
+            # Only a line's start adds steps, or one long line of brackets would never run out.
             self._steps_left += sum(min(len(line), 2000) for line in part) // 2
             blocks = _Blocks(self)
             self._parser.block.parse(source, self._parser, definitions, blocks)

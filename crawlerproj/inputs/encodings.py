@@ -44,9 +44,9 @@ class Decoder:
     def _guess(self) -> str:
         sample = self._stream.peek(_SAMPLE, enough=_LINE_END_AFTER_ACCENT)
         if self._stream.is_whole:
-            sample += b"\n"  # or a last é would pass for UTF-8 that was cut short
+            sample += b"\n"  # Otherwise a last é would look like UTF-8 that was cut short.
         sample = self._ascii_start + sample
-        # A <meta charset> in a table's cell does not speak for the table.
+        # A <meta charset> in a cell does not give the table's encoding.
         return html_encoding(None, sample if self._is_markup else sample.replace(b"<", b" "))
 
     def _texts(self, errors: str) -> Iterator[str]:

@@ -63,7 +63,10 @@ def expanded(file: str) -> Path:
 
 
 def file_set(file: str) -> FileSet | None:
-    """Returns None if `file` names one file. A name that exists is never taken for a glob."""
+    """Returns the files of a folder or a glob, or None for one file.
+
+    A name that exists is never taken for a glob.
+    """
     path = expanded(file)
     if file == "-" or "://" in file:
         return None
@@ -108,18 +111,18 @@ def joined_listing(name: str, file_set: FileSet, open_file: _Open) -> Listing:
     below = f"For the files in its folders, say '{file_set.folder / '**' / '*'}'."
     if not files:
         raise UsageError(f"{name} has no files to read. {below if folders else ''}".rstrip())
-    places = {SOURCE_FILE: 0}
+    indexes = {SOURCE_FILE: 0}
     columns = [SOURCE_FILE]
     remarks = [f"Folders passed over: {len(folders)}. {below}"] if folders else []
     said: set[str] = set()
     types: dict[str, str] = {}
 
-    def place_of(title: str) -> int | None:
+    def index_of(title: str) -> int | None:
         title = f"input_{title}" if title == SOURCE_FILE else title
-        if title not in places and len(columns) < MAX_COLUMNS:
-            places[title] = len(columns)
+        if title not in indexes and len(columns) < MAX_COLUMNS:
+            indexes[title] = len(columns)
             columns.append(title)
-        return places.get(title)
+        return indexes.get(title)
 
     def remark_on(listing: Listing) -> None:
         """Says how a file was read, unless an earlier file was read in the same way."""
@@ -143,9 +146,9 @@ def joined_listing(name: str, file_set: FileSet, open_file: _Open) -> Listing:
                 for entry in listing.entries:
                     cells = [shown]
                     for title, cell in zip(listing.columns, entry.cells or (), strict=False):
-                        if place := place_of(title):
-                            cells += [""] * (place + 1 - len(cells))
-                            cells[place] = cell
+                        if index := index_of(title):
+                            cells += [""] * (index + 1 - len(cells))
+                            cells[index] = cell
                     yield entry._replace(cells=cells)
                 remark_on(listing)
 
@@ -154,6 +157,6 @@ def joined_listing(name: str, file_set: FileSet, open_file: _Open) -> Listing:
         with open_file(file) as listing:
             remark_on(listing)
             for title in listing.columns:
-                place_of(title)
+                index_of(title)
     count = "1 file" if len(files) == 1 else f"{len(files)} files, in name order"
     return Listing(name, count, entries(), columns, remarks, types)

@@ -1,4 +1,4 @@
-"""Tells the format of a text by its content. The name decides only what content cannot."""
+"""Guesses the format of a text from its content, and from its name where that is not enough."""
 
 import io
 import re
@@ -94,7 +94,7 @@ class TextFile:
         self._remark_on_encoding(listing)
 
     def _guess_format(self) -> str | None:
-        """Returns None for lines, which may yet be a table or prose."""
+        """Returns the format, or None for lines, which may still be a table or prose."""
         is_named_lines = self._suffix in (".jsonl", ".jl", ".ndjson")
         start = self._json_start
         if self._suffix in _MARKDOWN_SUFFIXES and not self._preamble.lstrip().startswith("```json"):
@@ -186,7 +186,7 @@ class TextFile:
         return listing
 
     def _table_or_prose(self, format: str | None, text: IO[str]) -> Listing | None:
-        """Returns None if the lines are neither, and so a plain list."""
+        """Returns the listing of a table or of prose, or None for a plain list."""
         name, lines, arguments = self._name, self._lines, self._arguments
         is_named_table = format in DELIMITED_FORMATS or self._suffix in _TABLE_SUFFIXES
         is_named_rules = self._path.name == "_redirects" or self._suffix == ".map"
@@ -217,7 +217,7 @@ class TextFile:
         return self._document("prose", text, refusal)
 
     def _is_junk(self) -> bool:
-        """Returns True for a text with next to no URL lines. A few such lines get a row each."""
+        """Returns True for a text with almost no URL lines. A few such lines get a row each."""
         entries = [with_base(line, self._arguments.base) for line in _filled(self._lines)]
         urls = 0
         for entry in entries:

@@ -14,7 +14,7 @@ from crawlerproj.inputs.jsonrecords import (
     flat_fields,
     records_listing,
 )
-from crawlerproj.inputs.jsonvalues import DECODER, Values, mended
+from crawlerproj.inputs.jsonvalues import DECODER, Values, repaired
 from crawlerproj.inputs.lines import read_lines
 from crawlerproj.inputs.listing import MAX_NESTING, MAX_RECORD, SAMPLE_ROWS, Entry, Listing
 from crawlerproj.model.exits import UsageError
@@ -30,7 +30,7 @@ def is_json_lines(head: str, is_named_so: bool) -> bool:
     first, _, rest = head.partition("\n")
     rest = rest.strip().removesuffix("```")
     try:
-        value = DECODER.decode(mended(first))
+        value = DECODER.decode(repaired(first))
     except (ValueError, ArithmeticError, RecursionError):
         is_record = first.startswith('{"') and (is_named_so or rest.startswith('{"'))
         return is_record or first.startswith('"')
@@ -49,7 +49,7 @@ def json_lines_listing(name: str, text: IO[str], arguments: Arguments, sample_ro
             line = line.strip().lstrip("\ufeff")
             if line and not line.startswith(("#", "//", "```")):
                 try:
-                    yield number, DECODER.decode(mended(line.removesuffix(",")))
+                    yield number, DECODER.decode(repaired(line.removesuffix(",")))
                 except (ValueError, ArithmeticError, RecursionError):
                     yield number, Unreadable(trim(line))
 
@@ -61,7 +61,7 @@ def json_listing(name: str, text: IO[str], arguments: Arguments, skipped_lines: 
 
 
 class _JsonDocument:
-    """Finds the list in a JSON document. Of an object, it holds all but a long list of URLs."""
+    """Finds the list in a JSON document. Only a long list is streamed, and the rest is held."""
 
     def __init__(self, name: str, values: Values, arguments: Arguments) -> None:
         self._name, self._values, self._arguments = name, values, arguments

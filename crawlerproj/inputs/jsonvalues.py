@@ -18,7 +18,7 @@ _DEEPEST = 1000
 _DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")', re.DOTALL)
 _UP_TO_LAST_STRING = re.compile(rf'(?:[^"]*+{_STRING.pattern})*+', re.DOTALL)
-# Common slips that are not JSON: a last comma, a Markdown fence, and Python's floats.
+# Common mistakes that are not JSON: a last comma, a Markdown fence, and Python's floats.
 _EXTRA = re.compile(r",(?=\s*[\]}])|```")
 _NO_NUMBER = re.compile(r"NaN|-?Infinity")
 
@@ -97,21 +97,21 @@ def _events(name: str, text: IO[str], line: int) -> Iterator[tuple[str, Any]]:
 
 
 def _tidied(name: str, text: IO[str]) -> Iterator[str]:
-    """Yields the text in mended chunks, none of which ends within a string."""
+    """Yields the text in repaired chunks, none of which ends within a string."""
     held = ""
     while chunk := text.read(min(max(CHUNK, len(held)), MAX_RECORD - len(held))):
         held += chunk
         whole = _UP_TO_LAST_STRING.match(held)
         assert whole
-        yield mended(whole[0])
+        yield repaired(whole[0])
         held = held[whole.end() :]
         if len(held) >= MAX_RECORD:
             raise _too_large(name)
-    yield mended(held)
+    yield repaired(held)
 
 
-def mended(chunk: str) -> str:
-    """Returns the chunk without the usual slips. It must not start or end within a string."""
+def repaired(chunk: str) -> str:
+    """Returns the chunk without the usual mistakes. It must not start or end within a string."""
     if not (_EXTRA.search(chunk) or _NO_NUMBER.search(chunk)):
         return chunk
     parts = _STRING.split(chunk)

@@ -30,7 +30,7 @@ MAX_GROWTH = 1000  # One layer of gzip can hardly pass this, even on a run of on
 FREE_GROWTH = 32 << 20
 _FREE_UNPACKED = 256 << 10
 
-_MOST_WRAPPINGS = 3
+_MOST_LAYERS = 3
 _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _PARQUET = b"PAR1\x15"
 _WORKBOOK_FORMATS = ("xlsx", "xls", "ods")
@@ -123,7 +123,7 @@ def _reading(name: str) -> Iterator[None]:
 
 
 class _Opener:
-    """Takes off one wrapping at a time, and hands what is inside to its reader."""
+    """Unpacks one layer of compression at a time, and hands the content to its reader."""
 
     def __init__(
         self, name: str, arguments: Arguments, resources: ExitStack, folder_url: str | None
@@ -145,7 +145,10 @@ class _Opener:
         return listing
 
     def _within_growth(self, entries: Iterator[Entry]) -> Iterator[Entry]:
-        """Yields the entries. A small file may repeat one long value in very many of them."""
+        """Yields the entries, and raises UsageError if they are far larger than the file.
+
+        A small file may repeat one long value in very many of them.
+        """
         size = 0
         for entry in entries:
             size += len(entry.text) + (sum(map(len, entry.cells)) if entry.cells else 0)
@@ -172,21 +175,21 @@ class _Opener:
                 " If that is meant, save it as plain CSV or JSON Lines."
             )
 
-    def _open(self, stream: Peekable, wrappings: int = 0) -> Listing:
+    def _open(self, stream: Peekable, layers: int = 0) -> Listing:
         name, arguments = self._name, self._arguments
         magic = stream.peek(512)
-        if wrappings > _MOST_WRAPPINGS:
+        if layers > _MOST_LAYERS:
             raise UsageError(f"{name} is compressed too many times over.")
         if magic.startswith(GZIP):
             unzipped = Gunzipped(stream)
-            listing = self._open(self._unpacked(unzipped.read), wrappings + 1)
+            listing = self._open(self._unpacked(unzipped.read), layers + 1)
             if not listing.is_xml:
                 listing.entries = _refusing_stray_bytes(listing.entries, unzipped)
             return listing
         if magic.startswith((_ZIP, _OLE)):
             file = self._spool(stream)
             if magic.startswith(_ZIP) and (member := self._only_member(zipfile.ZipFile(file))):
-                return self._open(self._unpacked(member.read), wrappings + 1)
+                return self._open(self._unpacked(member.read), layers + 1)
             if arguments.format not in (None, *_WORKBOOK_FORMATS):
                 raise UsageError(f"{name} is a workbook, so format={arguments.format} is wrong.")
             return workbook_listing(name, file, arguments, self._resources)
@@ -195,7 +198,7 @@ class _Opener:
         if arguments.format in _WORKBOOK_FORMATS:
             raise UsageError(f"{name} is not a workbook, so format={arguments.format} is wrong.")
         if arguments.format == "parquet" or magic.startswith(_PARQUET):
-            if self._watched and not wrappings:
+            if self._watched and not layers:
                 self._stored_bytes = os.fstat(self._watched.file.fileno()).st_size
                 return parquet_listing(name, self._watched.file, arguments, self._watched.check)
             return parquet_listing(name, self._spool(stream), arguments, lambda: None)

@@ -70,8 +70,8 @@ def _row_size(file: IO[bytes], table: Any, group: int) -> int:
     """
     metadata = table.metadata.row_group(group)
     total: int = metadata.total_byte_size
-    for place in range(metadata.num_columns):
-        chunk, column = metadata.column(place), table.schema.column(place)
+    for index in range(metadata.num_columns):
+        chunk, column = metadata.column(index), table.schema.column(index)
         longest = max(column.length, 8)
         if chunk.physical_type == "BYTE_ARRAY" and chunk.num_values:
             if "DELTA_BYTE_ARRAY" in chunk.encodings:  # Each value may repeat the one before it.

@@ -74,8 +74,8 @@ def prose_listing(name: str, text: IO[str], refusal: UsageError | None = None) -
 def is_prose(lines: Iterable[str], base: str | None) -> bool:
     """Returns True if the lines read more like a document than like a list.
 
-    Each line that is a URL alone speaks for a list. A URL among other words, which a list would
-    lose, speaks as strongly against it, and so does a punctuated sentence. Mere junk counts little.
+    Each line that is a URL alone counts for a list. A URL among other words, which a list would
+    lose, counts as much against it, and so does a punctuated sentence. Other lines count little.
     """
     alone = among_words = junk = 0
     sentences, has_url = 0.0, False

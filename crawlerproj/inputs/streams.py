@@ -1,4 +1,4 @@
-"""Byte streams that can be looked into before they are read, unzip, or notice changes."""
+"""Byte streams that can be read ahead, that unzip, or that notice when their file changes."""
 
 import io
 import os
@@ -34,11 +34,11 @@ class Peekable(io.RawIOBase):
 
     def peek(self, size: int, enough: re.Pattern[bytes] = _LINE_WITH_URL) -> bytes:
         """Returns the next `size` bytes, or fewer if a pipe has given `enough` and then pauses."""
-        patience_ends = None
+        wait_ends = None
         while len(self._ahead) < size and not self.is_whole:
-            if self._pipe and (patience_ends or enough.search(self._ahead)):
-                patience_ends = patience_ends or time.monotonic() + _PIPE_PAUSE
-                wait = patience_ends - time.monotonic()
+            if self._pipe and (wait_ends or enough.search(self._ahead)):
+                wait_ends = wait_ends or time.monotonic() + _PIPE_PAUSE
+                wait = wait_ends - time.monotonic()
                 if self.has_paused or wait <= 0 or not select.select([self._pipe], [], [], wait)[0]:
                     self.has_paused = True
                     break
@@ -106,8 +106,8 @@ class WatchedFile:
         self._name, self.file = name, file
         self._stat = os.fstat(file.fileno())
         self._first_size = self._stat.st_size
-        self._places = 0, max(self._first_size - _COMPARED, 0)
-        self._ends = [os.pread(file.fileno(), _COMPARED, place) for place in self._places]
+        self._offsets = 0, max(self._first_size - _COMPARED, 0)
+        self._ends = [os.pread(file.fileno(), _COMPARED, offset) for offset in self._offsets]
 
     def read(self, size: int) -> bytes:
         data = self.file.read(size)
@@ -128,6 +128,6 @@ class WatchedFile:
 
     def _has_same_ends(self) -> bool:
         return all(
-            os.pread(self.file.fileno(), len(end), place) == end
-            for place, end in zip(self._places, self._ends, strict=True)
+            os.pread(self.file.fileno(), len(end), offset) == end
+            for offset, end in zip(self._offsets, self._ends, strict=True)
         )

@@ -12,13 +12,13 @@ from crawlerproj.model.urls import is_path, trim
 
 _RULE = re.compile(r"[\s:+]*---[-\s:+]*")  # under the header of a Markdown table
 _DATA_AFTER_HASH = re.compile(r"#(\d|[A-Z/0¡¿]+[!?]$|N/?[A-Z]$)")
-_DEFUSED = ("'=", "'+", "'-", "'@")  # as our own CSV has what a spreadsheet would run
+_ESCAPED_FORMULA = ("'=", "'+", "'-", "'@")  # Our own CSV puts ' before a formula.
 
 
 def table_listing(
     name: str, kind: str, rows: Iterator[Sequence[str]], sample: Table, layout: Layout
 ) -> Listing:
-    """Returns the listing of `rows`, which start at the top, so as to count as in a spreadsheet."""
+    """Returns the listing of `rows`, which start at the top and are numbered as in a sheet."""
     header = layout.header
     # With a template, no column is taken out: the URL's column lies beyond them all.
     column = MAX_COLUMNS + 1 if layout.column is None else layout.column
@@ -32,8 +32,8 @@ def table_listing(
     columns: list[str] = []
 
     def widen(width: int) -> None:
-        for place in range(len(columns), min(width, MAX_COLUMNS)):
-            source = place if place < column else place + 1
+        for index in range(len(columns), min(width, MAX_COLUMNS)):
+            source = index if index < column else index + 1
             title = (titles[source] if source < len(titles) else "") or f"column_{source + 1}"
             while title in columns:
                 title = f"{title}_{source + 1}"
@@ -53,7 +53,7 @@ def table_listing(
                 continue  # the header again, where files were joined
             if header is not None and number == start + 1 and _RULE.fullmatch("".join(row)):
                 continue
-            if text.startswith(_DEFUSED):
+            if text.startswith(_ESCAPED_FORMULA):
                 text = text[1:]
             while len(cells) > len(columns) and not cells[-1]:
                 cells.pop()
@@ -65,9 +65,9 @@ def table_listing(
     # A stream's columns are fixed at its first row, so the sample's must be known by then.
     for row in sample[start:]:
         if layout.column is None:
-            widen(max((place + 1 for place, cell in enumerate(row) if cell), default=0))
+            widen(max((index + 1 for index, cell in enumerate(row) if cell), default=0))
         elif column < len(row) and (url_kind(row[column]) or is_path(row[column])):
-            widen(max(place for place, cell in enumerate(row) if cell))
+            widen(max(index for index, cell in enumerate(row) if cell))
     where = f'the column "{url_title}"' if url_title else f"column {column + 1}"
     where = "the template" if layout.column is None else where
     above = "no header" if header is None else f"the header in row {header + 1}"

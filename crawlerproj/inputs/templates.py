@@ -17,17 +17,17 @@ _DOTS = Fault("invalid_url", 'A value of "." or ".." would lead to another path.
 
 def apply_template(template: Template, listing: Listing) -> None:
     """Gives the listing's entries their URLs. Raises UsageError for a name that is no column."""
-    places = column_places(template, listing.columns, listing.name)
+    indexes = column_places(template, listing.columns, listing.name)
 
     def entries(unfilled: Iterator[Entry]) -> Iterator[Entry]:
         for entry in unfilled:
-            yield entry if entry.fault else filled_entry(template, places, entry)
+            yield entry if entry.fault else filled_entry(template, indexes, entry)
 
     listing.entries = entries(listing.entries)
 
 
 def column_places(template: Template, columns: Sequence[str], list_name: str) -> list[int]:
-    """Returns the place in `columns` of each of the template's names."""
+    """Returns the index in `columns` of each of the template's names."""
     roles = list(map(column_role, columns))
     for name in template.names:
         if column_role(name) not in roles:
@@ -43,9 +43,9 @@ def column_places(template: Template, columns: Sequence[str], list_name: str) ->
     ]
 
 
-def filled_entry(template: Template, places: list[int], entry: Entry) -> Entry:
+def filled_entry(template: Template, indexes: list[int], entry: Entry) -> Entry:
     cells = entry.cells or []
-    values = [trim(cells[place]) if place < len(cells) else "" for place in places]
+    values = [trim(cells[index]) if index < len(cells) else "" for index in indexes]
     if not all(values):
         return entry._replace(text="", fault=_EMPTY_VALUE)
     url = template.fill([quote(value, safe="", errors="replace") for value in values])

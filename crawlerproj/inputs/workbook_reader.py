@@ -1,4 +1,4 @@
-"""The process that reads a workbook. See workbooks.py for why it is one, and for the protocol.
+"""The process that reads a workbook. workbooks.py says why it is a process, and how it is used.
 
 calamine gives the cells. It leaves out the targets of links and errors such as `#N/A`, so those
 extras are read from the XML of xlsx and ods.
@@ -22,7 +22,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 class Extra(NamedTuple):
     text: str  # an http(s) URL, or an error
-    is_content: bool  # a mere link may be left over in a cell that was cleared
+    is_content: bool  # False for a link, which may be left over in a cell that was cleared
 
 
 Extras = dict[int, dict[int, Extra]]  # by row and column, from 0
@@ -74,7 +74,7 @@ def _relation_id(element: Element) -> str | None:
     return next((value for key, value in element.items() if key.endswith("}id")), None)
 
 
-def _places(reference: str) -> list[tuple[int, int]]:
+def _positions(reference: str) -> list[tuple[int, int]]:
     """Returns the row and column of each cell in `B2` or `B2:C9`."""
     corners = []
     for letters, digits in _CELL.findall(reference):
@@ -106,14 +106,14 @@ def _of_xlsx(archive: ZipFile, sheet: str) -> _Found:
                     is_formula = len(cell) and cell[0].tag.endswith("}f")
                     extra = _formula_target(cell[0].text) if is_formula else ""
                 if extra:
-                    for place in _places(cell.get("r", "")):
-                        yield *place, Extra(extra, is_content=True)
+                    for position in _positions(cell.get("r", "")):
+                        yield *position, Extra(extra, is_content=True)
             element.clear()
         elif tag.endswith("}hyperlink") and (target := targets.get(_relation_id(element))):
             if fragment := element.get("location"):
                 target += f"#{fragment}"
-            for place in _places(element.get("ref", "")):
-                yield *place, Extra(target, is_content=False)
+            for position in _positions(element.get("ref", "")):
+                yield *position, Extra(target, is_content=False)
 
 
 def _of_ods(archive: ZipFile, sheet: str) -> _Found:
@@ -164,12 +164,12 @@ def _rows(sheet: CalamineSheet, extras: Extras) -> Iterator[tuple[list[str], lis
     for number, (row, _) in enumerate(zip_longest(values, range(height))):
         cells = margin + [_text(value) for value in row or ()]
         links = []
-        for place, extra in extras.get(number, {}).items():
-            cells += [""] * (place + 1 - len(cells))
-            if extra.is_content and not cells[place]:
-                cells[place] = extra.text
-            elif cells[place] and not extra.text.startswith("#"):
-                links.append((place, extra.text))
+        for position, extra in extras.get(number, {}).items():
+            cells += [""] * (position + 1 - len(cells))
+            if extra.is_content and not cells[position]:
+                cells[position] = extra.text
+            elif cells[position] and not extra.text.startswith("#"):
+                links.append((position, extra.text))
         while len(cells) > 1 and not cells[-1]:
             cells.pop()
         yield cells or [""], links

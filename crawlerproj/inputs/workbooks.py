@@ -1,7 +1,7 @@
 """Reads xlsx, xls and ods.
 
 calamine holds a whole sheet in memory, and aborts when a stray cell far away makes that too large.
-So it runs in a process of its own with a memory limit, and this one stays flat. The reader prints
+So it runs in a process of its own with a memory limit, and ours stays small. The reader prints
 the sheets, then answers each request with JSON rows and an empty line. A row is its cells and the
 targets of its hyperlinks.
 """
@@ -61,14 +61,17 @@ def _cells(row: _Row, only_column: int | None = None) -> list[str]:
     cells, links = row
     if links:
         cells = cells.copy()
-        for place, target in links:
-            if only_column in (None, place) and _is_label(trim(cells[place]), target):
-                cells[place] = target
+        for index, target in links:
+            if only_column in (None, index) and _is_label(trim(cells[index]), target):
+                cells[index] = target
     return cells
 
 
 def _is_label(text: str, target: str) -> bool:
-    """Returns False if the text spells out a URL, as editing a cell leaves its old link behind."""
+    """Returns True if the cell's text is a label, so that its link's target is the URL.
+
+    A text that spells out a URL is used as it is, since editing a cell leaves its old link behind.
+    """
     kind = url_kind(text)
     if not kind or text.endswith(("…", "...")):
         return True

@@ -1,1 +1,1 @@
-"""What can be read from a response."""
+"""Reads titles, links, text and other columns from responses."""

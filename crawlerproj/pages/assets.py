@@ -39,7 +39,12 @@ _AN_IMAGE = re.compile(r"\.(?:avif|gif|jpe?g|png|svg|webp|mp4|webm)(?:$|[?#])", 
 
 _MAY_NAME_A_FILE = re.compile(r"url\(|@import|image-set\(", re.IGNORECASE)
 _LISTS_FILES = ("url", "image-set", "-webkit-image-set")
-_ASKS_FOR_NOTHING = ("namespace", "supports", "document", "-moz-document")  # before their block
+_RULES_THAT_LOAD_NOTHING = (
+    "namespace",
+    "supports",
+    "document",
+    "-moz-document",
+)  # before their block
 _OBSOLETE = ("behavior", "-ms-behavior", "-moz-binding")
 
 
@@ -117,7 +122,7 @@ def files_in_styles(css: str) -> list[str]:
     from tinycss2 import parse_component_value_list
 
     found: list[str] = []
-    # A stack of our own, as blocks may be nested deeper than Python recurses.
+    # This uses a stack, because blocks may be nested deeper than Python can recurse.
     blocks = [_files_and_blocks(parse_component_value_list(css, skip_comments=True))]
     while blocks:
         part = next(blocks[-1], None)
@@ -141,7 +146,7 @@ def _files_and_blocks(tokens: list[Any]) -> Iterator[str | list[Any]]:
             opening = None
         elif kind in ("at-keyword", "ident") and opening is None:
             opening = token.lower_value
-        elif opening in _ASKS_FOR_NOTHING or opening in _OBSOLETE:
+        elif opening in _RULES_THAT_LOAD_NOTHING or opening in _OBSOLETE:
             continue
         elif kind == "url" or (kind == "string" and opening == "import"):
             yield token.value

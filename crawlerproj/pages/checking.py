@@ -61,14 +61,14 @@ class Checker:
 
     def __init__(self, arguments: Arguments, settings: BaseSettings) -> None:
         names, self._saves = arguments.checks, bool(arguments.save)
-        self._of_life, self._policies = names - POLICY_CHECKS, names & POLICY_CHECKS
+        self._page_checks, self._policies = names - POLICY_CHECKS, names & POLICY_CHECKS
         if SENT_HOME in names:  # It fails only a response that has been given samples.
-            self._of_life |= {"soft_404"}
+            self._page_checks |= {"soft_404"}
         self._cert_min_days = settings["CERT_MIN_DAYS"]
         self.fields = sorted(names & {"noindex", "canonical"})  # what `check` must be given
 
     def check(self, item: UrlItem, fetch: Fetch, response: Response, fields: Row) -> None:
-        if not (self._of_life or self._policies):
+        if not (self._page_checks or self._policies):
             return
         answer, fault = answer_of(response, item["title"], fetch.chain), None
         answer.samples = response.meta.get(SAMPLES_KEY, ())
@@ -76,9 +76,9 @@ class Checker:
         if is_asset_file or (self._saves and file_ending(fetch.first_url)):
             answer.file_start = ascii_compatible(response)[:_SNIFFED]
         is_ok = item["outcome"] == "ok"
-        # A status that the user accepts is ok as it is. A 304 vouches for a page that passed.
+        # A status that the user accepts is ok as it is. So is a 304, whose page passed before.
         if answer.is_success or not is_ok:
-            fault = first_failure(answer, self._of_life)
+            fault = first_failure(answer, self._page_checks)
         if is_ok and not fault and self._policies:
             answer.is_noindex = bool(fields.get("noindex"))
             answer.canonical = fields.get("canonical")

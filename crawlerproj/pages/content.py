@@ -1,4 +1,4 @@
-"""Every parse of one response. It does no I/O, so it runs on the event loop or in a worker."""
+"""Parses one response. It does no I/O, so it can run on the event loop or in a worker."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -42,7 +42,7 @@ class Parts(NamedTuple):
 
 @dataclass(slots=True)
 class Content:
-    """What was read. Whatever was not wanted, not there or not reached keeps its default."""
+    """What was read from a response. A part that was not wanted or not found has its default."""
 
     title: str | None = None
     robots: frozenset[str] = frozenset()  # the directives of its meta tags
@@ -54,13 +54,13 @@ class Content:
     has_password_field: bool = False
     referrer_policy: str | None = None  # of its meta tag
     links: list[Link] = field(default_factory=list)
-    anchors: list[str] | None = None  # None: the markup cannot tell which there are
+    anchors: list[str] | None = None  # None if the markup does not show them all
     visible_text: str | None = None
     main_text: str | None = None
     fingerprint: PageFingerprint | None = None
     columns: Row = field(default_factory=dict)  # of [extract]
-    misfits: dict[str, str] = field(default_factory=dict)  # by column: a value is not of its type
-    shortfalls: list[str] = field(default_factory=list)  # sentences: what was left unread, and why
+    misfits: dict[str, str] = field(default_factory=dict)  # sentences on values of a wrong type
+    shortfalls: list[str] = field(default_factory=list)  # sentences on what was left unread
 
     @classmethod
     def blank(cls, wanted: Parts) -> "Content":
@@ -77,12 +77,12 @@ _NO_BUDGET = nullcontext()
 def parse_page(
     response: Response, wanted: Parts, budget: AbstractContextManager[None] = _NO_BUDGET
 ) -> Content:
-    """`budget` may raise `OverBudget` at any point. What has been read until then is kept."""
+    """Returns the wanted parts, or those read so far if `budget` raises `OverBudget`."""
     return _parse(Document(response), wanted, budget)
 
 
 def parse_unless_deep(response: Response, wanted: Parts) -> Content | None:
-    """For a small page, with no budget. None if its selectors need one after all."""
+    """Parses a small page with no time limit. Returns None if it is too deep for that."""
     document = Document(response)
     if wanted.extract and has_selectors(wanted.extract) and document.is_deep:
         return None
@@ -141,6 +141,7 @@ def _take_outline(content: Content, outline: Outline, response: Response, wanted
 
 
 def main_text(document: Document) -> str | None:
+    """Returns the column `text`: a page's main text, without its menus and footers."""
     if document.kind in _ALL_TEXT:
         return document.source.strip().replace("\0", "\ufffd") or None
     if document.html is None:

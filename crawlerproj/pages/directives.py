@@ -22,7 +22,7 @@ def directives(text: str, agent: str = "robots") -> set[str]:
 
 
 def header_directives(response: Response) -> set[str]:
-    """Returns those of X-Robots-Tag. In one header, all that follows `somebot:` is for that one."""
+    """Returns the directives of X-Robots-Tag. All that follows `somebot:` is for that bot."""
     found: set[str] = set()
     for value in dict.get(response.headers, b"X-Robots-Tag") or ():
         agent = "robots"

@@ -61,7 +61,7 @@ class Document:
 
     @property
     def is_deep(self) -> bool:
-        """On such a tree, a selector like `div div a` can take seconds however small it is."""
+        """True if the tree is so deep that a selector like `div div a` can take seconds."""
         tree = self.xml if self.html is None else self.html
         return tree is not None and bool(_IS_DEEP(tree))
 

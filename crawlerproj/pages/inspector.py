@@ -1,4 +1,4 @@
-"""From a fetch's final response to its item."""
+"""Makes a fetch's item from its last response."""
 
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
@@ -30,8 +30,6 @@ def came_from_public(response: Response, fetch: Fetch) -> bool:
 
 
 class Inspector:
-    """Makes the item of a fetch from its last response."""
-
     def __init__(self, arguments: Arguments, settings: BaseSettings, reader: PageReader) -> None:
         self._arguments, self._reader = arguments, reader
         self._accepted = AcceptedStatuses(settings)
@@ -60,7 +58,7 @@ class Inspector:
         if arguments.fields:
             item |= fields_of(response, content, arguments.fields)
         item |= content.columns
-        if fetch.wants_text and not not_modified:  # if it could not be read, `detail` says why
+        if fetch.wants_text and not not_modified:  # If it could not be read, `detail` says why.
             item.result.visible_text = content.visible_text or ""
         checked = fields_of(response, content, self._checker.fields) if self._checker.fields else {}
         self._checker.check(item, fetch, response, checked)
@@ -71,7 +69,7 @@ class Inspector:
         if content.misfits and item["outcome"] == "ok":
             item.result.misfits = content.misfits
             item["detail"] = " ".join(filter(None, [item["detail"], *content.misfits.values()]))
-        if content.shortfalls:  # with no validators, so that a 304 never stands in for it
+        if content.shortfalls:  # It gets no validators, so that the next run reads it again.
             item["detail"] = " ".join(filter(None, [item["detail"], *content.shortfalls]))
         else:
             item.result.validators = self._validators.validators_of(item, fetch, response)

@@ -1,4 +1,4 @@
-"""A page's references, resolved as a browser resolves them."""
+"""Resolves a page's references to URLs, as a browser does."""
 
 import re
 from contextlib import suppress
@@ -41,20 +41,20 @@ def links_of(
         if room < 0:
             break
         read += 1
-        place, _, fragment = reference.href.partition("#")
-        if place not in targets:
-            room -= len(base) + len(place)
-            target = targets[place] = _target(base, place, bool(fragment), encoding)
-            if target and target[1] and place and reference.use is Use.LINK:
+        written, _, fragment = reference.href.partition("#")
+        if written not in targets:
+            room -= len(base) + len(written)
+            target = targets[written] = _target(base, written, bool(fragment), encoding)
+            if target and target[1] and written and reference.use is Use.LINK:
                 pages.add(target[0])
     ids = visitor_ids(pages, base, set_cookies)
-    for place, target in targets.items():
+    for written, target in targets.items():
         if target and target[1]:
-            targets[place] = without_session_id(target[0], base, ids), True
+            targets[written] = without_session_id(target[0], base, ids), True
     links: dict[tuple[str, str], Link] = {}
     for href, use, label in outline.references[:read]:
-        place, _, fragment = href.partition("#")
-        if not (target := targets[place]):
+        written, _, fragment = href.partition("#")
+        if not (target := targets[written]):
             continue
         key = target[0], anchor_name(fragment) if fragments and fragment and use is Use.LINK else ""
         known = links.get(key)
@@ -66,7 +66,7 @@ def links_of(
 
 
 def anchors_of(outline: Outline) -> list[str]:
-    """Both spellings, since a link's fragment is stored decoded."""
+    """Returns each anchor as written and decoded, since a link's fragment is stored decoded."""
     return list(outline.anchors | set(map(unquote, outline.anchors)))
 
 
@@ -74,13 +74,18 @@ def _text(label: list[str]) -> str:
     return one_line(mask_in_prose("".join(label)), _LABEL)
 
 
-def _target(base: str, place: str, has_fragment: bool, encoding: str) -> tuple[str, bool] | None:
-    if _OTHER_SCHEME.match(place):
-        return (mask_password(one_line(place, 2000)), False) if has_mistyped_scheme(place) else None
-    reference = place + "#" if has_fragment else place  # a space before # is not trailing
+def _target(base: str, written: str, has_fragment: bool, encoding: str) -> tuple[str, bool] | None:
+    """Returns the URL and True, or a malformed link's text and False, or None for no web link."""
+    if _OTHER_SCHEME.match(written):
+        return (
+            (mask_password(one_line(written, 2000)), False)
+            if has_mistyped_scheme(written)
+            else None
+        )
+    reference = written + "#" if has_fragment else written  # This keeps a space before the #.
     path, mark, query = reference.partition("?")
     if not query.isascii() and not encoding.startswith("utf"):
-        with suppress(LookupError):  # browsers have encodings that Python lacks
+        with suppress(LookupError):  # Browsers have encodings that Python lacks.
             query = quote(query.strip(), _PRINTABLE, encoding, "xmlcharrefreplace")
         reference = path + mark + query
     try:
@@ -91,4 +96,4 @@ def _target(base: str, place: str, has_fragment: bool, encoding: str) -> tuple[s
             return split(resolved).url, True
     except ValueError:
         pass
-    return mask_password(one_line(place, 2000)), False
+    return mask_password(one_line(written, 2000)), False

@@ -42,7 +42,7 @@ class Outline:
         self.references: list[Reference] = []
         self.anchors: set[str] = set()
         self.has_password_field = self.has_more_references = False
-        self.is_whole = False  # a page was read to its end
+        self.is_whole = False  # The page was read to its end.
         self._wants_assets = wants_assets
         self._has_scripts = self._is_in_heading = False
         self._visible = self._hidden_depth = 0
@@ -52,7 +52,7 @@ class Outline:
 
     @property
     def is_shell(self) -> bool:
-        """True if the page runs scripts, and shows next to nothing without them."""
+        """True if the page runs scripts, and shows almost no text without them."""
         return self._has_scripts and self._visible < _SHELL_TEXT
 
     def read_page(self, source: str) -> None:
@@ -159,6 +159,7 @@ class Outline:
             self._refer(refresh.url if refresh and refresh.url else None, Use.LINK)
 
     def _refer(self, href: str | None, use: Use, text: str | None = None) -> list[str] | None:
+        """Adds a reference, and returns the list that collects its text."""
         if href is None:
             return None
         if len(self.references) >= MOST_REFERENCES:

@@ -21,25 +21,25 @@ from crawlerproj.pages.fingerprint import has_fingerprint
 from crawlerproj.pages.text import content_type, is_html, is_stylesheet, media_type
 from crawlerproj.pages.workers import ParserProcesses
 
-# Within these, the worst markup takes the parsers about a tenth of a second.
+# Within these limits, the worst markup takes the parsers about a tenth of a second.
 _SMALL_BYTES, _SMALL_TAGS, _SMALL_STYLESHEET = 64 * 1024, 2000, 16 * 1024
-_SLOW_QUERY = re.compile(r"re:|preceding|following|~")  # may be slow on any page
-_SLICE = 0.02  # seconds of parsing in one turn of the event loop
+_SLOW_QUERY = re.compile(r"re:|preceding|following|~")  # These may be slow on any page.
+_SLICE = 0.02  # seconds of parsing in one iteration of the event loop
 _MOST_WAITING = 16 << 20
-_LEAST_WEIGHT = 128 * 1024  # so that small pages cannot queue in their thousands
+_LEAST_WEIGHT = 128 * 1024  # A page counts as at least this, so that thousands cannot queue.
 _NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 _NOTHING = Parts()
 
 
-class _Turns:
-    """Lets some pages be parsed at once, and counts the others."""
+class _ParseQueue:
+    """Limits how many pages are parsed at once, and counts the bytes of those that wait."""
 
     def __init__(self, at_once: int) -> None:
         self._free = asyncio.Semaphore(at_once)
         self.pages = self.waiting_bytes = 0
 
     @asynccontextmanager
-    async def turn(self, response: Response) -> AsyncIterator[None]:
+    async def slot(self, response: Response) -> AsyncIterator[None]:
         self.pages += 1
         try:
             await self._wait(max(len(response.body), _LEAST_WEIGHT))
@@ -59,11 +59,11 @@ class _Turns:
 
 
 class PageReader:
-    """Parses each response once, and never holds the event loop for long.
+    """Parses each response once, and never blocks the event loop for long.
 
     The downloader awaits `read` for a fetch's last response, and the spider then calls `take`.
-    Small pages are parsed on the loop, for a short time in each of its turns. The others wait for
-    a worker.
+    Small pages are parsed on the loop, for a short time in each of its iterations. The others wait
+    for a worker process.
     """
 
     def __init__(self, arguments: Arguments, settings: BaseSettings) -> None:
@@ -74,18 +74,18 @@ class PageReader:
         self._needs_fingerprint = bool(settings.get("JOBDIR"))
         self._has_slow_query = _has_slow_query(arguments.extract)
         self._workers = ParserProcesses(settings["PARSE_TIMEOUT"])
-        self._for_worker = _Turns(_worker_count(settings["PROCESSES"]))
-        self._for_loop = 0  # pages that wait for a later turn of it
-        self._spent = 0.0  # on parsing in this turn
+        self._for_worker = _ParseQueue(_worker_count(settings["PROCESSES"]))
+        self._for_loop = 0  # pages that wait for a later iteration of the loop
+        self._spent = 0.0  # seconds spent on parsing in this iteration
         self._contents: WeakKeyDictionary[Response, Content] = WeakKeyDictionary()
 
     def is_full(self) -> bool:
-        """While this is true, no request should start and no large body be loaded."""
+        """Returns True while no request should start, and no large body be loaded."""
         return self._for_loop > 0 or self._for_worker.waiting_bytes >= _MOST_WAITING
 
     @property
     def pages(self) -> int:
-        """Those that are being parsed, or wait for it."""
+        """The number of pages that are being parsed or wait for it."""
         return self._for_loop + self._for_worker.pages
 
     async def read(self, fetch: Fetch, response: Response) -> Content:
@@ -95,7 +95,7 @@ class PageReader:
         return content
 
     def take(self, fetch: Fetch, response: Response) -> Content:
-        """A response that did not come through the downloader is parsed on the spot."""
+        """Returns what `read` found. If `read` never saw the response, it is parsed now."""
         content = self._contents.pop(response, None)
         return content or parse_page(response, self._wanted(fetch, response))
 
@@ -104,25 +104,28 @@ class PageReader:
             return parse_page(response, wanted)
         if self._is_quick(response, wanted):
             while self._spent > _SLICE:
-                await self._give_way()
+                await self._yield_to_loop()
             if content := self._parse_here(response, wanted):
                 return content
-        async with self._for_worker.turn(response):
+        async with self._for_worker.slot(response):
             return await self._workers.parse(response, wanted)
 
     def close(self) -> None:
         self._workers.close()
 
     def is_searched(self, fetch: Fetch, response: Response) -> bool:
-        """For links. A stylesheet's assets belong to the page that uses it, wherever it lies."""
+        """Returns True if the response is searched for links.
+
+        A stylesheet on another site is too, since its assets belong to the page that uses it.
+        """
         if not self._reads_links or not 200 <= response.status < 300:
             return False
         return not fetch.target.external or (self._arguments.assets and is_stylesheet(response))
 
-    async def _give_way(self) -> None:
+    async def _yield_to_loop(self) -> None:
         self._for_loop += 1
         try:
-            await asyncio.sleep(0)  # for transfers, timers and signals
+            await asyncio.sleep(0)  # This lets transfers, timers and signals run.
         finally:
             self._for_loop -= 1
 
@@ -177,5 +180,5 @@ def _has_slow_query(extractors: Mapping[str, Extractor]) -> bool:
 
 
 def _worker_count(processes: int) -> int:
-    """At least two, so that one bad page does not hold up the rest."""
+    """Returns at least two, so that one slow page does not hold up the rest."""
     return max(2, min(4, (os.cpu_count() or 1) // processes))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 # Only web frameworks use these names, so the name is evidence enough.
-_OF_A_FRAMEWORK = re.compile(
+_FRAMEWORK_ID = re.compile(
     r"(?:phpsessid|jsessionid|aspsessionid\w*|asp\.net_sessionid|cfid|cftoken|oscsid|zenid)=.*",
     re.IGNORECASE,
 )
@@ -54,7 +54,7 @@ def without_session_id(url: str, page: str, ids: Collection[str]) -> str:
         return url
 
     def is_id(parameter: str) -> bool:
-        return parameter in ids or bool(_OF_A_FRAMEWORK.fullmatch(parameter))
+        return parameter in ids or bool(_FRAMEWORK_ID.fullmatch(parameter))
 
     path, mark, query = url.partition("?")
     path = _PATH_PARAMETER.sub(lambda found: "" if is_id(found[1]) else found[0], path)

@@ -1,4 +1,4 @@
-"""A response's type and text, decided as browsers decide them."""
+"""Finds a response's type, encoding and text, as browsers do."""
 
 import re
 from functools import lru_cache
@@ -20,7 +20,7 @@ _LOOKS_LIKE_HTML = re.compile(
 
 
 def header(response: Response, name: bytes) -> str | None:
-    """`name` is in title case. Repeated headers are joined, as HTTP allows."""
+    """Returns a header's value, with repeated headers joined. `name` must be in title case."""
     values = dict.get(response.headers, name)
     return b", ".join(values).decode("latin-1") if values else None
 
@@ -51,17 +51,20 @@ def declares_encoding(response: Response) -> bool:
 
 
 def encoding_of(response: Response, most: int | None = None) -> str:
-    """What `text_of` reads it as. A guess looks at no more than `most` bytes."""
+    """Returns the encoding that `text_of` uses. A guess looks at no more than `most` bytes."""
     return html_encoding(_label(response), response.body[:most], url=response.url)
 
 
 def text_of(response: Response, most: int | None = None) -> str:
-    """The text of the body, or of its first `most` bytes."""
+    """Returns the text of the body, or of its first `most` bytes."""
     return html_to_unicode(_label(response), response.body[:most], url=response.url)[1]
 
 
 def ascii_compatible(response: Response) -> bytes:
-    """The body, for a search of its tags. Only UTF-16 is changed: its start is given as UTF-8."""
+    """Returns the body in a form whose tags can be searched as ASCII.
+
+    Only UTF-16 needs a change, and of that only the start is returned, as UTF-8.
+    """
     body = response.body
     if b"\0" in body[:16] and encoding_of(response, 1024).startswith("utf-16"):
         return text_of(response, _RECODED).encode()

@@ -42,9 +42,9 @@ def title_of(response: Response) -> str | None:
 
 
 def _find(body: bytes) -> re.Match[bytes] | None:
-    if not _ANY_TITLE.search(body, 0, _SEARCHED):  # far quicker than going through the tags
+    if not _ANY_TITLE.search(body, 0, _SEARCHED):  # This is far quicker than the loop below.
         return None
-    foreign = 0  # elements whose <title> is their own
+    foreign = 0  # open elements, such as <svg>, that have a <title> of their own
     for token in _TOKEN.finditer(body, 0, _SEARCHED):
         match token.lastgroup:
             case "title" if not foreign:

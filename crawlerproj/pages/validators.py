@@ -1,4 +1,4 @@
-"""Chooses the ETag and date to send next time: none, where a 304 could leave the row stale."""
+"""Chooses the ETag and date to send next time, or none if a 304 could leave the row stale."""
 
 from scrapy.http import Response
 
@@ -8,17 +8,17 @@ from crawlerproj.model.fetch import Fetch, Validators
 from crawlerproj.pages.text import header
 from crawlerproj.verdicts.checks.table import NOT_THE_PAGE
 
-# A 304 vouches for these. Any other header may have changed or gone without its saying so.
+# A 304 means that these are unchanged. Any other header may have changed or gone.
 OF_THE_BODY = frozenset({"header:content-length", "header:content-type", "header:content-encoding"})
-_VOUCHED_FOR = OF_THE_BODY | {"header:etag", "header:last-modified"}
+_UNCHANGED_AFTER_304 = OF_THE_BODY | {"header:etag", "header:last-modified"}
 
 
 class ValidatorPolicy:
-    """Decides which results a later 304 may stand for."""
+    """Decides which results may be kept after a later 304."""
 
     def __init__(self, arguments: Arguments, is_enabled: bool) -> None:
         headers = {name.lower() for name in arguments.fields if name.startswith("header:")}
-        self._is_enabled = is_enabled and headers <= _VOUCHED_FOR
+        self._is_enabled = is_enabled and headers <= _UNCHANGED_AFTER_304
         self._read = {*arguments.fields, *arguments.checks}
         # These two judge the body, and any check that fails before them hides what they say.
         self._has_body_policy = bool(arguments.checks & {"noindex", "canonical"})

@@ -23,7 +23,7 @@ def over_budget(seconds: float) -> str:
 
 
 def main(channel: int) -> None:
-    # systemd and Slurm signal every process of a job. The crawler decides what becomes of us.
+    # systemd and Slurm signal every process of a job. The crawler ends this one itself.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     _die_with_parent()
@@ -37,11 +37,11 @@ def main(channel: int) -> None:
 
 
 def _die_with_parent() -> None:
-    """The kernel sends SIGIO when standard input closes, which ends even a parser that is stuck."""
+    """Makes the kernel kill this process when standard input closes, even in a stuck parser."""
     signal.signal(signal.SIGIO, signal.SIG_DFL)
     fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
-    if select.select([0], [], [], 0)[0]:  # it has closed already
+    if select.select([0], [], [], 0)[0]:  # It has closed already.
         sys.exit()
 
 
@@ -52,7 +52,7 @@ def _answer(task: bytes) -> bytes:
         kind, (url, headers, body, flags), wanted, seconds = pickle.loads(task)
         response = kind(url, headers=headers, body=body, flags=flags)
         if wanted.main_text:
-            import_module("trafilatura")  # not at the page's expense
+            import_module("trafilatura")  # The import must not count toward the time limit.
         # A parser that stays in C never sees the budget's exception. This timer ends the process.
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds + _GRACE)
         return pickle.dumps(parse_page(response, wanted, _budget(seconds)))

@@ -1,6 +1,6 @@
-"""Processes that parse the pages which would hold up the event loop.
+"""Runs the processes that parse pages which would block the event loop.
 
-The executors of `concurrent.futures` and `multiprocessing` do not serve: they cannot end one task,
+The executors of `concurrent.futures` and `multiprocessing` are not used: they cannot end one task,
 they import the caller's main script again, and their workers outlive a `kill -9`.
 """
 
@@ -27,7 +27,7 @@ class ParserProcesses:
         self._idle: list[_ParserProcess] = []
 
     async def parse(self, response: Response, wanted: Parts) -> Content:
-        """Cancelling it ends the process at once."""
+        """Returns the wanted parts of the response. Cancelling it kills the process at once."""
         page = response.url, response.headers, response.body, response.flags
         task = pickle.dumps((type(response), page, wanted, self._budget))
         worker = self._take()
@@ -76,7 +76,7 @@ class _ParserProcess:
                 "crawlerproj.pages.worker",
                 theirs.fileno(),
                 pass_fds=[theirs.fileno()],
-                stdin=subprocess.PIPE,  # never written to: it dies when this closes
+                stdin=subprocess.PIPE,  # The worker exits when this pipe closes.
                 stdout=subprocess.DEVNULL,
             )
 
@@ -90,7 +90,7 @@ class _ParserProcess:
         return await self._read(int.from_bytes(await self._read(HEADER)))
 
     def end(self) -> int:
-        """Gives its exit code."""
+        """Kills the process, and returns its exit code."""
         with self._process, self._socket:
             self._process.kill()
         return self._process.returncode

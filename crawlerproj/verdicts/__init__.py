@@ -1,1 +1,1 @@
-"""What a result means: checks, expectations, changes and FAIL_ON. No I/O."""
+"""Decides what a result means: checks, expectations, changes and FAIL_ON. It does no I/O."""

@@ -1,4 +1,4 @@
-"""A URL's history, and the comparison of its new result with the last known one."""
+"""Keeps a URL's history, and compares its new result with the last known one."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -13,12 +13,12 @@ from crawlerproj.verdicts.verdict import UNPROVEN, verdict_of
 _TITLE_KEPT = 100
 _VALUE_KEPT = 2000  # characters of a watched value, to show what it was
 _VALUE_SHOWN, _CONTEXT_SHOWN = 200, 60
-# These say something about our pace or our looks, and nothing about the URL.
+# These errors mean that the host refused the crawler, and say nothing about the URL.
 _REFUSALS = ("throttled", "bot_wall")
 
 
 class WatchedContent(NamedTuple):
-    """What a result has of its page beside the row: the fingerprint, and which columns to watch."""
+    """What `change` compares beside status, URL and title: the fingerprint and some columns."""
 
     page: list[Any] | None = None  # a `PageFingerprint`
     watched: Mapping[str, str] = {}  # each column's definition, such as its selector
@@ -62,6 +62,7 @@ class PreviousResult(NamedTuple):
 
     @property
     def as_reported(self) -> "PreviousResult":
+        """The history as it was when the last summary was printed."""
         return PreviousResult(*self.reported) if self.reported else self
 
     def as_row(self) -> dict[str, Any]:
@@ -97,12 +98,12 @@ def first_hop(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_refused(row: dict[str, Any]) -> bool:
-    """Returns True for a failure that is about our pace, our looks or our own network."""
+    """Returns True if the host refused the crawler, or our own network failed."""
     return row.get("error") in _REFUSALS or row.get(UNPROVEN) in OUR_CAUSES
 
 
 def is_conclusive(row: dict[str, Any]) -> bool:
-    """Whether the row says anything about the URL."""
+    """Returns True if the row shows whether the URL works."""
     return row.get("outcome") in ("ok", "failed") and not is_refused(row)
 
 
@@ -127,12 +128,12 @@ def remember(
         target,
         evidence,
     )
-    essence = [row["outcome"], row.get("error"), status, first, target, evidence]
+    deciding = [row["outcome"], row.get("error"), status, first, target, evidence]
     runs, earlier = 1, before.earlier or []
-    if essence == _essence(before):
+    if deciding == _deciding_fields(before):
         runs += before.runs
     elif before.outcome:
-        earlier = [[*_essence(before), before.runs], *earlier]
+        earlier = [[*_deciding_fields(before), before.runs], *earlier]
     title, page, displaced, values = row.get("title"), before.page, before.displaced, before.values
     if row["outcome"] == "ok":
         page, values = content.page, _watched_values(row, content.watched)
@@ -201,7 +202,7 @@ def answer_changes(now: PreviousResult, before: PreviousResult) -> list[str]:
 
 
 def value_changes(now: PreviousResult, before: PreviousResult) -> list[str]:
-    """Returns the same for the watched columns. One whose definition has changed is left out."""
+    """Returns a line for each watched column with a new value and the same definition."""
     if not (now.values and before.values):
         return []
     return [
@@ -247,6 +248,7 @@ def _excerpt(text: str | None, start: int) -> str:
 
 
 def leads_the_same_way(row: dict[str, Any], before: PreviousResult) -> bool:
+    """Returns True if the first status and the final URL are the same as before."""
     way = first_hop(row).get("status"), row.get("final_url")
     return way == (before.first_status, before.final_url)
 
@@ -255,8 +257,8 @@ def has_same_title(row: dict[str, Any], before: PreviousResult) -> bool:
     return _crc(row.get("title")) == before.title_crc
 
 
-def _essence(result: PreviousResult) -> list[Any]:
-    """Returns all that decides whether a line fails."""
+def _deciding_fields(result: PreviousResult) -> list[Any]:
+    """Returns the fields that decide whether a line fails."""
     return [*result[:5], result.evidence]
 
 

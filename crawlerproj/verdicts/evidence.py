@@ -24,7 +24,7 @@ def evidence_in(notes: Mapping[str, Any]) -> Evidence | None:
 
 
 def fold(text: str) -> str:
-    """Makes texts equal that differ only in letter case, white space or the form of a letter."""
+    """Returns the text with differences of letter case, white space and letter form removed."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_LOOK_ALIKE)
         # casefold() does not know how Turkish pairs its dotted and dotless i.

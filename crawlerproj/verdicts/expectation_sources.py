@@ -1,4 +1,4 @@
-"""Where each line's expectations come from: a column of the list, or one value for all."""
+"""Finds where each line's expectations come from: a column of the list, or one value for all."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -71,14 +71,14 @@ class ExpectationSources:
         self.only_text = text.value or None  # when every line expects the same
 
     def of_line(self, cells: Sequence[str], is_listed: bool = True) -> Expected:
-        """A URL that was found by following links expects nothing."""
+        """Returns what a line expects. A URL that was found by following links expects nothing."""
         if not is_listed:
             return _NOTHING
         status, url, text = (source.read(cells) for source in self._sources.values())
         return Expected(status, url, text, self._base)
 
     def can_judge_by(self, notes: Evidence) -> bool:
-        """Whether what was stored of a page tells if it shows any line's text."""
+        """Returns True if the stored notes are enough to check any line's expected text."""
         if self.only_text in notes.get("found", ()):
             return True
         return "text" in notes or not self.wants_text
@@ -98,7 +98,7 @@ class ExpectationSources:
                 )
 
     def doubts(self) -> list[str]:
-        """Any text is a valid `expect_text`, so a near miss of a name can only be pointed out."""
+        """Returns a note if `expect_text` is nearly a column's name. Any text is valid there."""
         if self.only_text and (near := _near(self.only_text, self._columns)):
             return [
                 f"The list has no column {_quote(self.only_text)}, so every page must show that"
@@ -107,7 +107,7 @@ class ExpectationSources:
         return []
 
     def describe(self, sample: Sequence[Sequence[str]]) -> list[str]:
-        """Sentences on what is expected, and on what could be. `sample` is some lines' cells."""
+        """Returns sentences on what is or could be expected. `sample` is some lines' cells."""
         found = [
             f"{name} from the column {_quote(self._columns[source.column])}"
             if source.column is not None
@@ -125,10 +125,10 @@ class ExpectationSources:
         if {"line", "outcome"} <= set(self._columns):  # our own feed, which holds results
             return None
         kind, taken = _KINDS[name], {source.column for source in self._sources.values()}
-        for place, title in enumerate(self._columns):
-            if place in taken or not re.fullmatch(kind.likely_names, column_role(title)):
+        for index, title in enumerate(self._columns):
+            if index in taken or not re.fullmatch(kind.likely_names, column_role(title)):
                 continue
-            cells = list(filter(None, map(_ColumnOrValue(place).read, sample)))
+            cells = list(filter(None, map(_ColumnOrValue(index).read, sample)))
             if 2 * sum(map(kind.fits, cells)) > len(cells):
                 return _quote(title)
         return None
@@ -137,14 +137,14 @@ class ExpectationSources:
 def _find(name: str, given: str | None, columns: Sequence[str]) -> _ColumnOrValue:
     if given and given in columns:
         return _ColumnOrValue(columns.index(given))
-    places = {column_role(title): place for place, title in enumerate(columns)}
-    place = places.get(column_role(given or name))
-    if place is None and name != "expect_text":
-        place = places.get(f"column_{given}")  # A column with no title goes by its number.
-    if place is None and given and not _KINDS[name].fits(given) and not _near(given, columns):
-        place = places.get(name)  # a job file may serve lists with either kind of header
-    if place is not None:
-        return _ColumnOrValue(place)
+    indexes = {column_role(title): index for index, title in enumerate(columns)}
+    index = indexes.get(column_role(given or name))
+    if index is None and name != "expect_text":
+        index = indexes.get(f"column_{given}")  # A column with no title goes by its number.
+    if index is None and given and not _KINDS[name].fits(given) and not _near(given, columns):
+        index = indexes.get(name)  # A job file may serve lists with either kind of header.
+    if index is not None:
+        return _ColumnOrValue(index)
     return _ColumnOrValue(value=trim(given or "").encode(errors="replace").decode())
 
 

@@ -30,12 +30,12 @@ class Expected(NamedTuple):
 
 
 def column_role(name: str) -> str:
-    """`Expect URL` and `expect-url` name the same column as `expect_url`."""
+    """Returns a column's name in one spelling, so that `Expect URL` is `expect_url`."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
 def status_patterns(expected: str) -> list[str]:
-    """Regular expressions for the statuses that are meant; none if the text is not understood."""
+    """Returns a regular expression for each status meant, or none if the text is invalid."""
     matches = [_STATUS.fullmatch(part) for part in _SEPARATOR.split(expected.lower()) if part]
     return [match[1].replace("x", ".") for match in matches if match] if all(matches) else []
 
@@ -43,7 +43,10 @@ def status_patterns(expected: str) -> list[str]:
 def judge(
     row: dict[str, Any], url: str, expected: Expected, evidence: Evidence | None = None
 ) -> dict[str, Any]:
-    """The columns to change. A fault stays the row's error, and `detail` adds what was not met."""
+    """Returns the columns of the row that the line's expectations change.
+
+    If the URL has failed, that stays the row's error, and `detail` adds what was not met.
+    """
     first_status = first_hop(row).get("status")
     if row["outcome"] == "unfinished" or first_status is None:
         return {}
@@ -81,13 +84,13 @@ def judge(
 
 
 def _is_sent_home(row: dict[str, Any]) -> bool:
-    """In one permanent hop. Where the line expects that, it is deliberate."""
+    """Returns True if the URL redirects to a home page in one permanent hop."""
     is_permanent = first_hop(row).get("status") in (301, 308) and row.get("redirects") in (1, None)
     return is_permanent and is_home(str(row.get("final_url")))
 
 
 def _is_own_answer(row: dict[str, Any]) -> bool:
-    """Whether the status and the target are the URL's own, and so worth comparing."""
+    """Returns True if the status and the target are the URL's own, and so can be compared."""
     return row["error"] not in ("bot_wall", "throttled", "redirect_loop")
 
 
@@ -113,7 +116,7 @@ def _check_url(url: str, final: str, expected: Expected) -> Fault | None:
 
 
 def _expects_sign_in(url: str, final: str, expected: Expected) -> bool:
-    """A sign-in page is given the way back in its query, which the line need not repeat."""
+    """Returns True if the line expects the sign-in page that it got, whatever its query."""
     if not expected.url:
         return False
     readings, final = _readings(url, final, expected), _comparable(final)
@@ -121,6 +124,7 @@ def _expects_sign_in(url: str, final: str, expected: Expected) -> bool:
 
 
 def _readings(url: str, final: str, expected: Expected) -> list[str]:
+    """Returns each URL that the expected one may mean."""
     # "new.html" is a relative target and "example.org/new" is not, yet they look alike.
     readings = []
     with suppress(ValueError):

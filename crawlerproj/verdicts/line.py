@@ -109,7 +109,7 @@ class LineJudge:
         change = row.get("change")
         alert = None if change in ("same", "broke") else _alert(now, before, change == "changed")
         if before.reported and (not alert or alert.kind == "changed"):
-            return self._owed_alert(row, now, before, fail_after) or alert
+            return self._unreported_alert(row, now, before, fail_after) or alert
         return alert
 
     def failure_state(
@@ -124,10 +124,10 @@ class LineJudge:
         reported = list(self._streaks(before.as_reported)) if before.reported else None
         return _failure_state(_Streak.of(row), list(self._streaks(before)), reported, fail_after)
 
-    def _owed_alert(
+    def _unreported_alert(
         self, row: dict[str, Any], now: PreviousResult, before: PreviousResult, fail_after: int
     ) -> Alert | None:
-        """Returns the alert that a stopped run left unprinted, even if its cause has gone since."""
+        """Returns the alert that a stopped run did not print, even if its cause has gone since."""
         reported = before.as_reported
         fails_now = row["outcome"] == "failed" and is_conclusive(row)
         had_counted = _has_counted(list(self._streaks(before)), fail_after)
@@ -160,7 +160,7 @@ class LineJudge:
 
 
 def anchor_failure_state(name: str, before: PreviousResult, fail_after: int) -> FailureState:
-    """Returns how an anchor counts that is missing from the page with this history."""
+    """Returns how a missing anchor counts for FAIL_ON, given its page's history."""
 
     def streaks(history: PreviousResult) -> list[_Streak]:
         lacking = takewhile(lambda one: lacks_anchor(one.evidence, name), history.with_earlier())
@@ -185,7 +185,7 @@ def _alert(now: PreviousResult, before: PreviousResult, is_same_outcome: bool) -
 def _failure_state(
     now: _Streak, earlier: list[_Streak], reported: list[_Streak] | None, fail_after: int
 ) -> FailureState:
-    """`reported` is `earlier` as the last summary knew it, if that differs."""
+    """Returns how a failure counts. `reported` is `earlier` as of the last summary, or None."""
     is_due = now.counts_at_once or _runs_in([now, *earlier]) >= fail_after
     if _has_just_died(now, earlier, fail_after):
         return FailureState(is_due=True, is_new=True)
@@ -197,7 +197,10 @@ def _failure_state(
 
 
 def _has_just_died(now: _Streak, earlier: list[_Streak], fail_after: int) -> bool:
-    """A page that failed a check while it was alive alerts again when it is dead."""
+    """Returns True if a page that failed a check while alive now counts as dead.
+
+    That raises a second alert.
+    """
     dead = list(takewhile(lambda streak: streak.verdict == "dead", earlier))
     was_alive = len(earlier) > len(dead) and earlier[len(dead)].verdict == "alive"
     if now.verdict != "dead" or not was_alive:

@@ -74,7 +74,10 @@ def _is_emptied(old: PageFingerprint, new: PageFingerprint) -> bool:
 
 
 def _is_related(old: PageFingerprint, new: PageFingerprint) -> bool:
-    """New stories keep the frame or the site's name, and a new design keeps the words."""
+    """Returns True if the pages share a part of the title, of the frame, or many words.
+
+    New stories keep the frame or the site's name, and a new design keeps the words.
+    """
     shares_title = not _hashes(old.title).isdisjoint(_hashes(new.title))
     shares_frame = not _hashes(old.frame).isdisjoint(_hashes(new.frame))
     return shares_title or shares_frame or _has_same_words(old, new)

@@ -1,4 +1,4 @@
-"""What decides a run's rows beside the stored results."""
+"""The arguments and settings that are applied when a row is built from a stored result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class RowRules:
-    """The ledger keeps these, so that `export` builds the rows that the run built.
+    """The ledger stores these, so that `export` builds the same rows as the run did.
 
-    They are applied when a row is built, so a resumed run may change any of them.
+    They do not affect what is fetched, so a resumed run may change any of them.
     """
 
     expect_url: str | None = None  # a column's name, or else the value for every line
@@ -17,6 +17,6 @@ class RowRules:
     base: str | None = None
     fail_after: int = 1
     derived_columns: Sequence[str] = ()  # the fields that are computed from the row
-    rows: str = "all"  # which of them the feeds get
+    rows: str = "all"  # which rows the feeds get
     counts_missing_anchors: bool = False
     exclusions: Sequence[str] = ()  # patterns, which silence a matching URL#fragment

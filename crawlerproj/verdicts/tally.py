@@ -1,4 +1,4 @@
-"""Counts of rows, and whether they reach FAIL_ON."""
+"""Counts rows, and decides whether their failures reach FAIL_ON."""
 
 import re
 from collections import Counter
@@ -38,7 +38,7 @@ class Tally:
         failure_state: FailureState | None = None,
         unchecked_runs: int = 0,
     ) -> None:
-        """With no `failure_state`, a failure is taken to have no history."""
+        """Counts one row. With no `failure_state`, a failure is taken to have no history."""
         outcome, error, verdict = row["outcome"], row["error"], verdict_of(row)
         self.counts[str(outcome), error and str(error)] += 1
         self.verdicts[verdict] += 1
@@ -106,6 +106,7 @@ def parse_fail_on(value: object) -> str:
 
 
 def reaches(fail_on: str, tally: Tally) -> bool:
+    """Returns True if the rows make the run exit 3 under this value of FAIL_ON."""
     if fail_on == "never":
         return False
     if tally.is_all_skipped or tally.is_mostly_unchecked:

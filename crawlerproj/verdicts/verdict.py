@@ -1,4 +1,4 @@
-"""Whether a person with a browser would get the page of a row."""
+"""Decides a row's verdict: whether a person with a browser would get the page."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -42,7 +42,7 @@ _ALIVE = frozenset(
 
 
 def verdict_of(row: Mapping[str, Any]) -> Verdict:
-    """An error that is not ours, because a user's pipeline set it, is `unknown`."""
+    """Returns the row's verdict. An error that a user's pipeline made up gives `unknown`."""
     outcome = row.get("outcome")
     if outcome == "ok":
         return "alive"

@@ -1,4 +1,4 @@
-"""What the checks ask about a URL, which must be normalised."""
+"""Answers the checks' questions about a URL, which must be normalised."""
 
 import re
 from functools import lru_cache

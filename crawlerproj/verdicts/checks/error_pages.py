@@ -122,7 +122,7 @@ def _may_be_message(text: str) -> bool:
 
 
 def _is_message(text: str) -> bool:
-    """The first sentence is enough, as advice on what to do next may follow it."""
+    """Returns True if the text, or its first sentence, is an error message."""
     if len(text) <= _LONGEST_MESSAGE and _MESSAGE.fullmatch(text):
         return True
     end = _SENTENCE_END.search(text, 0, _LONGEST_MESSAGE)
@@ -130,7 +130,7 @@ def _is_message(text: str) -> bool:
 
 
 def _message_of(answer: Answer, title_parts: list[str]) -> str | None:
-    """Returns the evidence if the page's visible text bears out its title or heading."""
+    """Returns the evidence if the page's visible text confirms its title or heading."""
     _, own_lines, all_headings = answer.shown
     if _has_content(own_lines) or "<pre" in answer.markup:
         return None

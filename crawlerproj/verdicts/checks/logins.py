@@ -59,7 +59,7 @@ _CONSENT_TITLE = re.compile(
     r"|antes de (?:ir a|continuar)|prima di continuare|voordat je (?:verder|door)gaat"
     r"|.{0,40}\bprivacy gate$|(?:cookie )?consent(?: required)?$"
 )
-_WAY_BACK = re.compile(
+_RETURN_PARAMETER = re.compile(
     r"next|continue|goto|then|dest(?:ination)?|service|came_from|(?:return|redirect|callback|back)"
     r"[-_]?(?:to|ur[il]|path)?|saml_?request|client_id|relaystate"
 )
@@ -113,12 +113,12 @@ def _has_moved(answer: Answer) -> bool:
     return site_name(first) != site_name(last) or plain_path(first) != plain_path(last)
 
 
-def _has_way_back(answer: Answer) -> bool:
+def _has_return_url(answer: Answer) -> bool:
     """Returns True if the last URL says where the visitor goes afterwards."""
-    last, place = urlsplit(answer.url.lower()), plain_path(answer.first_url)
-    if len(place) > 1 and place in unquote(unquote(last.query)):
+    last, path = urlsplit(answer.url.lower()), plain_path(answer.first_url)
+    if len(path) > 1 and path in unquote(unquote(last.query)):
         return True
-    return any(_WAY_BACK.fullmatch(name) for name, _ in parse_qsl(last.query))
+    return any(_RETURN_PARAMETER.fullmatch(name) for name, _ in parse_qsl(last.query))
 
 
 def _is_consent(answer: Answer) -> bool:
@@ -127,8 +127,8 @@ def _is_consent(answer: Answer) -> bool:
     is_named, is_titled = _names_consent(answer.url), _CONSENT_TITLE.match(answer.title.lower())
     if not (is_named or is_titled) or not _has_moved(answer):
         return False
-    place = plain_path(answer.first_url)
-    if _has_way_back(answer) or (is_named and place and plain_path(answer.url).endswith(place)):
+    path = plain_path(answer.first_url)
+    if _has_return_url(answer) or (is_named and path and plain_path(answer.url).endswith(path)):
         return True
     has_choice = "<form" in answer.markup or "<button" in answer.markup
     if not has_choice or answer.has_many_links or answer.prose > _FEW_WORDS:  # a cookie policy
@@ -140,21 +140,21 @@ def _is_sign_in(answer: Answer) -> bool:
     url = answer.url
     if _PROVIDER.match(url):
         return True
-    is_named, has_way_back = _has_name(url, _SIGN_IN_NAME), _has_way_back(answer)
+    is_named, has_return_url = _has_name(url, _SIGN_IN_NAME), _has_return_url(answer)
     is_titled = any(map(_SIGN_IN_TITLE.fullmatch, _TITLE_PARTS.split(answer.title[:200].lower())))
     is_hinted = bool(_SIGN_IN_HOST.match(site_name(url))) or _has_name(url, _SIGN_IN_STEP)
-    signs = sum([is_named or is_hinted, has_way_back, is_titled])
-    if not (is_named or has_way_back or _has_moved(answer)):
+    signs = sum([is_named or is_hinted, has_return_url, is_titled])
+    if not (is_named or has_return_url or _has_moved(answer)):
         return False
-    if has_way_back and (is_named or is_titled):
+    if has_return_url and (is_named or is_titled):
         return True
-    if not signs:  # in a language that we do not know, a bare form still speaks for itself
+    if not signs:  # The page may be in a language that we do not know.
         return _is_bare_form(answer)
     if _PASSWORD.search(answer.markup):
         return answer.prose < _FEW_WORDS or (signs > 1 and "<article" not in answer.markup)
-    if signs > 1 and _USER_NAME.search(answer.markup):  # the password comes in a second step
+    if signs > 1 and _USER_NAME.search(answer.markup):  # The password is asked for next.
         return answer.prose < _FEW_WORDS
-    return (is_named or signs > 1) and len(answer.text) < _ALMOST_EMPTY  # a script draws the form
+    return (is_named or signs > 1) and len(answer.text) < _ALMOST_EMPTY  # A script draws the form.
 
 
 def _is_bare_form(answer: Answer) -> bool:

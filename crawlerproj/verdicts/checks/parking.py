@@ -105,7 +105,10 @@ def parked(answer: Answer) -> str | None:
 
 
 def _by_redirect(answer: Answer) -> str | None:
-    """The listing must be for this very domain, since a short link may lead to any listing."""
+    """Returns the evidence if the URL leads to a market's listing of this same domain.
+
+    A listing of another domain does not count, since a short link may lead to any.
+    """
     if not answer.chain or not _MARKET.match(answer.url):
         return None
     first, last = site_name(answer.first_url), site_name(answer.url)
@@ -116,7 +119,10 @@ def _by_redirect(answer: Answer) -> str | None:
 
 
 def _by_ad_key(answer: Answer) -> str | None:
-    """The key lets a page's ads through ad blockers. Parking services, and few others, have one."""
+    """Returns the evidence if the page has the key that lets its ads through ad blockers.
+
+    Parking services have such a key, and few other sites do.
+    """
     in_header = dict.__contains__(answer.headers, b"X-Adblock-Key")
     if not in_header and not _SITE_KEY.search(answer.body, 0, 500):
         return None
@@ -162,7 +168,7 @@ def _by_words(answer: Answer, title: str) -> str | None:
     offers = [sentence for sentence in _sentences(answer.lines) if _OFFER.match(sentence)]
     if len(text) < _FEW_WORDS:
         is_parked = bool(said or offers)
-    else:  # a site that is in use may carry a banner, but has a title of its own
+    else:  # A site that is in use may carry a banner, but it has a title of its own.
         is_about_itself = bool(in_title) or bool(re.fullmatch(_NAME, title))
         has_no_content = answer.prose < _FEW_WORDS
         is_selling = bool(offers or _BARGAINING.search(text))
@@ -187,6 +193,9 @@ def _sentences(lines: list[str]) -> list[str]:
 
 
 def _statements(lines: list[str]) -> list[str]:
-    """A name may have a line to itself, so each line is also read with the next two."""
+    """Returns the sentences that say that a domain is parked or for sale.
+
+    The domain's name may have a line to itself, so each line is also read with the next two.
+    """
     joined = [" ".join(lines[at : at + 3]) for at, line in enumerate(lines) if len(line) < 70]
     return [sentence for sentence in _sentences(lines + joined) if _STATEMENT.match(sentence)]

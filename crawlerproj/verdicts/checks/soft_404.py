@@ -48,7 +48,7 @@ def can_be_judged(answer: Answer, asked: str) -> bool:
     if not answer.is_success or _is_home_page(asked):
         return False
     is_large = _LARGE < len(answer.body) <= MOST_READ  # its text is read only if its title fits
-    return not _is_same_place(answer.url, asked) or is_large or _has_text(answer)
+    return not _is_same_path(answer.url, asked) or is_large or _has_text(answer)
 
 
 def sample_of(answer: Answer, name: str) -> Sample:
@@ -73,7 +73,7 @@ def common_to(first: Sample, second: Sample) -> Sample:
 
 def is_in_place(sample: Sample) -> bool:
     """Returns True if the probe got its page without a redirect to some real page."""
-    return _is_same_place(sample.final_url, sample.url)
+    return _is_same_path(sample.final_url, sample.url)
 
 
 def shows_that_ids_matter(answer: Answer, sample: Sample) -> bool:
@@ -98,7 +98,7 @@ def _is_home_page(url: str) -> bool:
     return is_home(url) and not around_id(url)
 
 
-def _is_same_place(url: str, other: str) -> bool:
+def _is_same_path(url: str, other: str) -> bool:
     return plain_path(url) == plain_path(other) and bool(around_id(url)) == bool(around_id(other))
 
 
@@ -116,19 +116,22 @@ def _has_text(answer: Answer) -> bool:
 
 
 def _redirects_alike(answer: Answer, sample: Sample) -> bool:
-    """A redirect of another kind than the probe's was set up for this URL, and is deliberate."""
+    """Returns True if the URL and the probe were redirected to the same page in the same way.
+
+    A redirect with another status than the probe's was set up for this URL on purpose.
+    """
     if not answer.chain or answer.chain[-1].status != sample.last_redirect:
         return False
-    if _is_same_place(answer.url, answer.first_url):
+    if _is_same_path(answer.url, answer.first_url):
         return False
     return _without(answer.url, answer.first_url) == _without(sample.final_url, sample.url)
 
 
 def _without(final: str, asked: str) -> tuple[str, list[str]]:
     """Returns a final URL without the parameters that repeat what was asked for."""
-    place, _, query = final.partition("?")
+    address, _, query = final.partition("?")
     path = unquote(urlsplit(asked).path).strip("/")
-    return place, [part for part in query.split("&") if not path or path not in unquote(part)]
+    return address, [part for part in query.split("&") if not path or path not in unquote(part)]
 
 
 def _reads_alike(answer: Answer, sample: Sample) -> bool:

@@ -13,7 +13,7 @@ from crawlerproj.verdicts.checks.parking import parked
 from crawlerproj.verdicts.checks.soft_404 import soft_404
 from crawlerproj.verdicts.checks.walls import bot_wall
 
-# Stands among a run's checks for `soft_404` on suspicion: only a URL that is sent home is probed.
+# This default check is `soft_404` for only those URLs that redirect to a home page.
 SENT_HOME = "soft_404 if sent home"
 
 # A script may begin with a comment, and an SVG image with an XML declaration, so a tag must follow.
@@ -91,7 +91,10 @@ NOT_THE_PAGE = frozenset(name for name in CHECKS if CHECKS[name].judge) - POLICY
 
 
 def chosen_checks(words: Iterable[str]) -> frozenset[str]:
-    """A name adds a check, `-name` drops it, and `none` drops all so far. Raises KeyError."""
+    """Returns the checks that the words of `checks` choose. Raises KeyError for an unknown one.
+
+    A name adds a check, `-name` drops it, and `none` drops all so far.
+    """
     chosen = set(DEFAULT_CHECKS)
     for word in map(str.lower, words):
         if word.removeprefix("-") == "soft_404":

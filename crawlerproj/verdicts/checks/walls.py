@@ -102,7 +102,7 @@ def _by_page(answer: Answer) -> str | None:
     if is_suspect and answer.has_many_tags:
         return None
     if is_suspect:
-        # Cloudflare's rate limit looks like its block page, but waiting mends it.
+        # Cloudflare's rate limit looks like its block page, but it ends after a wait.
         is_rate_limit = answer.status == 429 and "cloudflare" in title
         signal = find_signal(_CODES if is_rate_limit else _SIGNALS, answer)
         return _describe(signal, answer) if signal else _by_demand(answer, title)
@@ -118,7 +118,10 @@ def _by_page(answer: Answer) -> str | None:
 
 
 def _is_imperva(answer: Answer) -> bool:
-    """Imperva also adds its script to good pages, and uses its frame when a server is down."""
+    """Returns True if the page holds only Imperva's frame or script.
+
+    Imperva also adds its script to good pages, and uses its frame when a server is down.
+    """
     if b"Incapsula" not in answer.body or answer.status in (502, 504):
         return False
     if _IMPERVA_FRAME.search(answer.markup) or answer.text.startswith("request unsuccessful."):
@@ -135,7 +138,7 @@ def _describe(signal: Signal, answer: Answer) -> str:
 
 
 def _by_demand(answer: Answer, title: str) -> str | None:
-    """Recognises a site's own challenge, which asks for proof of a human and offers nothing."""
+    """Returns the evidence if the page asks for proof of a human, and has no other content."""
     if answer.has_many_links or answer.prose > _FEW_WORDS or _FORM_FIELD.search(answer.markup):
         return None
     if answer.is_success and _ANY_FIELD.search(answer.markup):  # a form of the site's own
