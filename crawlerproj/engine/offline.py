@@ -10,10 +10,9 @@ from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 
 from crawlerproj.engine.ordinary import OrdinaryFetch
 from crawlerproj.engine.requests import with_overrides
-from crawlerproj.frontier.backlog import INFERRED_MARK, NO_HOST, Queued
+from crawlerproj.frontier.backlog import NO_HOST, Queued
 from crawlerproj.ledger.backlog import DiskBacklog
-from crawlerproj.model.fetch import Fetch, Target
-from crawlerproj.model.urls import Address
+from crawlerproj.model.fetch import Fetch
 
 
 class OfflineQueue:
@@ -42,7 +41,7 @@ class OfflineQueue:
 
     def take_from(self, entries: Sequence[Queued]) -> list[Queued]:
         """Queues the entries that need no network, and returns the others."""
-        return [e for e in entries if e.host == NO_HOST or not self.take(_fetch_of(e))]
+        return [e for e in entries if e.host == NO_HOST or not self.take(e.to_fetch())]
 
     def next(self) -> Fetch:
         return self._backlog.release(inf, 1)[0]
@@ -69,9 +68,3 @@ def _request_of(fetch: Fetch) -> Request:
     if isinstance(fetch, OrdinaryFetch):
         return fetch.request.copy()
     return with_overrides(Request(fetch.url, meta={"verbatim_url": True}), fetch)
-
-
-def _fetch_of(entry: Queued) -> Fetch:
-    origin = entry.queue.removesuffix(INFERRED_MARK)
-    address = Address(entry.url, entry.host, origin, entry.auth, origin != entry.queue)
-    return Fetch.of(Target(address, entry.id, entry.rank, entry.from_public, entry.external))

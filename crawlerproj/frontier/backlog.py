@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from crawlerproj.model.fetch import Fetch
+from crawlerproj.model.fetch import Fetch, Target
+from crawlerproj.model.urls import Address
 
 FREE_QUEUE = "free"  # for fetches that robots.txt and the breaker do not hold up
 INFERRED_MARK = "?"  # ends the key of a queue whose URLs were typed with no scheme
@@ -39,6 +40,12 @@ class Queued(NamedTuple):
     from_public: bool = False
     external: bool = False
     auth: str | None = None
+
+    def to_fetch(self) -> Fetch:
+        host, queue, rank, number, url, from_public, external, auth = self
+        origin = queue.removesuffix(INFERRED_MARK)
+        address = Address(url, host, origin, auth, scheme_inferred=origin != queue)
+        return Fetch.of(Target(address, number, rank, from_public, external))
 
 
 class ParkedHost(NamedTuple):

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from math import inf
 from typing import NamedTuple
+
+from crawlerproj.model.statuses import http_timestamp
 
 _PREFIXES = ("Ratelimit", "X-Ratelimit", "X-Rate-Limit")
 QUOTA_MARKS = ("Ratelimit", *(f"{prefix}-Remaining" for prefix in _PREFIXES))  # in title case
@@ -37,14 +38,6 @@ def parse_retry_after(value: str, date: str | None, now: float) -> float | None:
     if until is None:
         return None
     return max(0.0, until - (http_timestamp(date or "") or now))
-
-
-def http_timestamp(http_date: str) -> float | None:
-    try:
-        moment = parsedate_to_datetime(http_date)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return None
 
 
 def parse_quota(headers: Mapping[str, str], now: float) -> Quota | None:

@@ -7,10 +7,9 @@ from itertools import count as serials
 from math import inf
 from typing import Any
 
-from crawlerproj.frontier.backlog import INFERRED_MARK, ParkedHost, Queued, queue_key
+from crawlerproj.frontier.backlog import ParkedHost, Queued, queue_key
 from crawlerproj.ledger.sqlite import connect
-from crawlerproj.model.fetch import Fetch, Target
-from crawlerproj.model.urls import Address
+from crawlerproj.model.fetch import Fetch
 
 _SCHEMA = """
 CREATE TABLE queue (
@@ -190,9 +189,7 @@ class DiskBacklog:
         rank, number, url, from_public, external, auth, packed = row
         if url is None:
             return self._unpack(number, packed)
-        origin = queue.removesuffix(INFERRED_MARK)
-        address = Address(url, host, origin, auth, scheme_inferred=origin != queue)
-        return Fetch.of(Target(address, number, rank, from_public, external))
+        return Queued(host, queue, rank, number, url, from_public, external, auth).to_fetch()
 
 
 def _rank(fetch: Fetch) -> int:

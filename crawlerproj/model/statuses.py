@@ -1,11 +1,22 @@
-"""What an HTTP status means to the crawl."""
+"""What an HTTP status or date means to the crawl."""
 
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from http.client import responses
 
 from crawlerproj.model.outcomes import Fault
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 REFUSALS = frozenset({429, 503})
+
+
+def http_timestamp(http_date: str) -> float | None:
+    """Returns a header's date in seconds since the epoch, or None if it is malformed."""
+    try:
+        moment = parsedate_to_datetime(http_date)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
 
 
 def status_name(status: int) -> str:

@@ -11,9 +11,9 @@ from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
 from typing import Any
 from urllib.request import Request
 
-from crawlerproj.frontier.quota import http_timestamp
 from crawlerproj.model.fetch import Fetch, StoredCookie
 from crawlerproj.model.networks import parse_ip
+from crawlerproj.model.statuses import http_timestamp
 from crawlerproj.model.urls import endpoint, public_suffixes
 
 _MOST = 100

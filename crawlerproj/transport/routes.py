@@ -35,7 +35,7 @@ class Route(NamedTuple):
     pins: list[str] | None  # for CURLOPT_RESOLVE; None when the peer is an address already
     servers: Addresses = ()  # those that the request may reach; unknown behind a proxy
     seconds: float = 0  # that the look-up took of the request's time
-    connect_to: tuple[str, int] | None = None  # in the place of the URL's own name and port
+    connect_to: tuple[str, int] | None = None  # instead of the URL's own name and port
 
 
 class Router:
