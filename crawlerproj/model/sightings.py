@@ -101,4 +101,5 @@ class Sighting(NamedTuple):
 def redirect_signature(from_host: str, to_host: str) -> Signature:
     """Returns PLAIN for a redirect within one site, such as to its `www` name."""
     start, end = from_host.removeprefix("www."), to_host.removeprefix("www.")
-    return PLAIN if end.endswith(start) or start.endswith(f".{end}") else Signature(REDIRECT, end)
+    is_same_site = f".{end}".endswith(f".{start}") or start.endswith(f".{end}")
+    return PLAIN if is_same_site else Signature(REDIRECT, end)
