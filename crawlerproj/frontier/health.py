@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import inf, log
 
-from crawlerproj.model.sightings import ANY_FAILURE, PAGE, RECOVERED, Sighting, Signature
+from crawlerproj.model.sightings import ANY_FAILURE, PAGE, RECOVERED, REDIRECT, Sighting, Signature
 
 UNRELATED_HOSTS = 3  # fewer can fail alike by coincidence
 
@@ -20,7 +20,7 @@ UNRELATED_HOSTS = 3  # fewer can fail alike by coincidence
 _SURGE_SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _THRESHOLD, _CLEAR_RISE = 11.5, 0.15
 # Until the run has shown otherwise, the usual share is that of the web at large.
-_FIRST_SHARES = {ANY_FAILURE.kind: 0.4, RECOVERED.kind: 0.02, PAGE: 1.0}
+_FIRST_SHARES = {ANY_FAILURE.kind: 0.4, RECOVERED.kind: 0.02, REDIRECT: 0.03, PAGE: 1.0}
 _FIRST_SHARE, _FIRST_WEIGHT = 0.15, 20
 # Where most attempts fail alike, an outage would not stand out, so that is never taken as usual.
 _LEAST_SHARE, _MOST_SHARE = 0.02, 0.5
@@ -55,6 +55,7 @@ class Period:
     was_total: bool = False  # no reference worked for a while
     settled_at: float = inf
     sampled: frozenset[Signature] = frozenset()  # of which enough were asked again
+    asked_ids: frozenset[int] = frozenset()  # of the fetches that were
 
     def add(self, sighting: Sighting, signature: Signature) -> None:
         self.since, self.until = min(self.since, sighting.at), max(self.until, sighting.at)
@@ -94,9 +95,14 @@ class Health:
         self._periods: deque[Period] = deque(maxlen=_PERIODS_KEPT)
         self._latest_by_host: dict[str, Sighting] = {}  # of the last few hosts that had a hit
         self._worked_at = self._ignored_before = -inf
+        self._first_hosts: set[str] = set()
+        self.has_many_hosts = False
 
     def note_progress(self, sighting: Sighting) -> None:
         """Notes how far a series has come, from any attempt of it."""
+        if not self.has_many_hosts:
+            self._first_hosts.add(sighting.host)
+            self.has_many_hosts = len(self._first_hosts) >= UNRELATED_HOSTS
         series = self._series.get(sighting.series)
         if series is None:
             self._series[sighting.series] = _Series(sighting, sighting, 0)
@@ -146,8 +152,16 @@ class Health:
         for hit in hits:
             period.add(hit, signature or hit.signature)
 
-    def periods_over(self, since: float, until: float) -> list[Period]:
-        return [p for p in self._periods if p.since <= until and p.until >= since]
+    def periods_over(self, since: float, until: float, sighting: Sighting) -> list[Period]:
+        """Returns the periods of that time, and any of the same signature that began just after."""
+        soon = until + _NEIGHBOURS * self.seconds_per_attempt(sighting)
+        return [
+            period
+            for period in self._periods
+            if period.until >= since
+            and period.settled_at > since
+            and period.since <= (soon if sighting.signature in period.signatures else until)
+        ]
 
     def periods_in_doubt(self) -> list[Period]:
         return [period for period in self._periods if period.finding is Finding.IN_DOUBT]
@@ -187,12 +201,22 @@ class Health:
     def has_neighbour(self, sighting: Sighting) -> bool:
         """Returns True if another host had the same signature at about the same time."""
         hits = self._hits.get((sighting.series, sighting.signature))
-        if hits is None:
-            return False
-        index = bisect(hits.recent, sighting)
-        return any(
+        nearby = []
+        if hits:
+            index = bisect(hits.recent, sighting)
+            nearby = hits.recent[max(index - 3, 0) : index + 2]
+        if any(
             hit.host != sighting.host and abs(hit.serial - sighting.serial) <= _NEIGHBOURS
-            for hit in hits.recent[max(index - 3, 0) : index + 2]
+            for hit in nearby
+        ):
+            return True
+        # A trouble hits pages and robots.txt alike, and those are counted apart.
+        seconds = _NEIGHBOURS * self.seconds_per_attempt(sighting)
+        return sighting.signature.is_failure and any(
+            hit.signature == sighting.signature
+            and hit.series != sighting.series
+            and abs(hit.at - sighting.at) <= seconds
+            for hit in self._latest_by_host.values()
         )
 
     def is_rare(self, sighting: Sighting) -> bool:

@@ -37,18 +37,19 @@ from crawlerproj.model.urls import registered_domain
 _T = TypeVar("_T")
 _Steps = Generator[None, None, _T]
 
-# A result waits for this many later attempts. In a slow crawl it makes do with fewer: more if
-# another host has just had the same signature.
-_LATER_ATTEMPTS, _FEW_ATTEMPTS, _SOME_ATTEMPTS = 40, 5, 25
+# A result waits for this many later attempts. In a slow crawl it makes do with fewer: the more, the
+# likelier it is to be the start of a surge.
+_LATER_ATTEMPTS, _WITH_NEIGHBOUR, _WITH_MANY_HOSTS, _WITH_FEW_HOSTS = 40, 30, 14, 5
 _LEAST_WAIT, _MOST_WAIT, _MOST_WAITING = 0.3, 60, 2000
 _REFERENCES, _FIRST_KEPT, _LATEST_KEPT = 4, 4, 8
 _SAMPLE, _LARGEST_SAMPLE, _ENOUGH_SAMPLED = 8, 64, 4
 _SEVERE = 32  # unanswered attempts, after which references are asked without waiting for a result
-_CROWDED = 16  # open requests; fewer are not suspected of overloading the link
+_CROWDED = 8  # open requests; fewer are not suspected of overloading the link
 _FIRST_SPACING, _LONGEST_SPACING, _LONGEST_RECHECK = 1.0, 60.0, 4.0
 _PASSES, _MOST_PASSES = 8, 64  # of references in a row, to end a wait
 _MOST_REFETCHES = 6
 _REVIEWED_AT_ONCE = 400
+_TIMEOUT = Signature("timeout")
 
 
 class Result(NamedTuple):
@@ -63,13 +64,15 @@ class Result(NamedTuple):
     final_host: str
     server: IP | None = None
     item: Any = None  # whatever the caller needs to make the row
+    title: str = ""
 
 
 class Reference(NamedTuple):
-    """A URL that is known to work, and the host at which it ends."""
+    """A URL that is known to work, the host at which it ends, and its title if this run saw it."""
 
     target: Target
     final_host: str
+    title: str | None = None
 
 
 class HeldResults(Protocol):
@@ -138,7 +141,7 @@ class References:
         known = self._by_way.setdefault(
             (address.origin.startswith("https:"), is_name, is_remote), {}
         )
-        known[address.host] = Reference(result.target, result.final_host)
+        known[address.host] = Reference(result.target, result.final_host, result.title)
         if len(known) > _FIRST_KEPT + _LATEST_KEPT:
             del known[next(islice(known, _FIRST_KEPT, None))]
 
@@ -265,7 +268,9 @@ class SecondLook:
             return False
         if health.attempts_since(sighting) >= _LATER_ATTEMPTS:
             return True
-        attempts = _SOME_ATTEMPTS if health.has_neighbour(sighting) else _FEW_ATTEMPTS
+        attempts = _WITH_MANY_HOSTS if health.has_many_hosts else _WITH_FEW_HOSTS
+        if health.has_neighbour(sighting):
+            attempts = _WITH_NEIGHBOUR
         return waited >= self._lag + min(
             attempts * health.seconds_per_attempt(sighting), _MOST_WAIT
         )
@@ -284,7 +289,7 @@ class SecondLook:
             self.health.doubt_if_nothing_worked_since(sighting)
 
     def _periods_of(self, result: Result) -> list[Period]:
-        periods = self.health.periods_over(result.began_at, result.ended_at)
+        periods = self.health.periods_over(result.began_at, result.ended_at, result.sighting)
         signature = result.sighting.signature
         if result.is_ok and signature.kind in (PAGE, ODD_PAGE):
             return [period for period in periods if signature in period.signatures]
@@ -297,9 +302,11 @@ class SecondLook:
         if Finding.SPOILED in findings or (Finding.MIXED in findings and not is_repeat):
             return _Next.FINAL if earlier and earlier.times >= _MOST_REFETCHES else _Next.REFETCH
         for period in periods:
-            # A slow failure may end after a look that had too few of its kind to ask again.
-            is_late = period.finding is Finding.STANDS and result.ended_at > period.settled_at
-            if is_late and signature in period.signatures and signature not in period.sampled:
+            # The look may have come before enough results of this kind were there to ask again.
+            is_unsampled = signature in period.signatures and signature not in period.sampled
+            was_asked = result.target.id in period.asked_ids
+            needs_sample = period.finding is Finding.STANDS and is_unsampled and not was_asked
+            if needs_sample or (period.finding is Finding.UNTESTED and self._may_ask()):
                 period.finding = Finding.IN_DOUBT
                 return _Next.HOLD
         return _Next.HOLD if Finding.IN_DOUBT in findings else _Next.FINAL
@@ -369,7 +376,7 @@ class SecondLook:
 
     def _is_look_due(self) -> bool:
         periods = self.health.periods_in_doubt()
-        may_ask = bool(self._limits.retries and self.references.all()) if periods else False
+        may_ask = bool(periods) and self._may_ask()
         is_severe = may_ask and any(period.unanswered >= _SEVERE for period in periods)
         if not (self._held.size or is_severe):
             return False
@@ -377,22 +384,28 @@ class SecondLook:
         self._next_look_at = min(self._next_look_at, self._now + self._spacing)
         if self._is_idle or not self._limits.retries:
             return bool(self._held.size)
-        if may_ask or self._may_be_overload(periods):
+        if may_ask or (self._may_be_overload(periods) and self._held.sample(_TIMEOUT, 1)):
             return self._now >= self._next_look_at
         return self._now >= self._first_doubt_at + self._patience
+
+    def _may_ask(self) -> bool:
+        return bool(self._limits.retries and self.references.all())
 
     def _may_be_overload(self, periods: list[Period]) -> bool:
         """Returns True if crowded requests got connections, and then too little of an answer."""
         return self._answered_at > -inf and any(
-            period.crowd > _CROWDED and Signature("timeout") in period.signatures
+            period.crowd > _CROWDED and _TIMEOUT in period.signatures - period.sampled
             for period in periods
         )
 
     def _test(self, periods: list[Period]) -> _Steps[Finding]:
         signatures = set[Signature]().union(*(period.signatures for period in periods))
-        sample = self._choose_sample(signatures)
+        # A larger sample could overload the link by itself. The other kinds get a later look.
+        sample = self._held.sample(_TIMEOUT, _ENOUGH_SAMPLED)
         is_crowded = bool(sample) and self._may_be_overload(periods)
-        if not (self._limits.retries and (self.references.all() or is_crowded)):
+        if not is_crowded:
+            sample = self._choose_sample(periods, signatures)
+        if not (self._may_ask() or (self._limits.retries and is_crowded)):
             return Finding.UNTESTED
         if is_crowded:  # small references might pass where the sample is still crowded out
             yield from self._pause_until_quiet()
@@ -418,9 +431,10 @@ class SecondLook:
             return Finding.IN_DOUBT
         return self._compare(sample, answers[-len(sample) :], periods)
 
-    def _choose_sample(self, signatures: set[Signature]) -> list[Result]:
+    def _choose_sample(self, periods: list[Period], signatures: set[Signature]) -> list[Result]:
         size = min(_SAMPLE + self._held.size // 200, _LARGEST_SAMPLE)
-        surging = sorted(signatures - {ANY_FAILURE, RECOVERED})[:_SAMPLE]
+        unsampled = set[Signature]().union(*(one.signatures - one.sampled for one in periods))
+        surging = [one for one in sorted(unsampled) if self._held.sample(one, 1)][:_SAMPLE]
         each = max(size // max(len(surging), 1), _ENOUGH_SAMPLED)
         sample = [result for one in surging for result in self._held.sample(one, each)]
         if len(sample) < _ENOUGH_SAMPLED or ANY_FAILURE in signatures or RECOVERED in signatures:
@@ -434,10 +448,13 @@ class SecondLook:
         if any(_has_changed(old, new) for old, new in pairs):
             self._slow_down(periods, min(_SAMPLE, len(sample)))
             return Finding.SPOILED
+        if not self.references.all():
+            return Finding.UNTESTED
         self._passes = _PASSES
-        asked = [old.sighting.signature for old, _ in pairs]
+        asked = [result.sighting.signature for result in sample]
         for period in periods:
             period.sampled |= {one for one in asked if asked.count(one) >= _ENOUGH_SAMPLED}
+            period.asked_ids |= {result.target.id for result in sample}
         is_mixed = any(RECOVERED in period.signatures for period in periods)
         return Finding.MIXED if is_mixed else Finding.STANDS
 
@@ -498,6 +515,8 @@ class SecondLook:
         if are_own and len(servers) < UNRELATED_HOSTS:  # one server or domain has gone
             for reference in self.references.all():
                 self.references.remove(reference.target.address.host)
+            for period in periods:
+                period.sampled |= period.signatures
             return Finding.STANDS
         self._crawl.stop_offline(signatures)
         while True:
@@ -513,7 +532,7 @@ class SecondLook:
         failed = []
         for reference, answer in zip(references, answers, strict=False):
             is_same = answer and answer.is_ok and answer.final_host == reference.final_host
-            if answer and is_same and not _shows_any(answer, signatures):
+            if answer and is_same and not _shows_page_in_doubt(reference, answer, signatures):
                 self.references.add(answer._replace(target=reference.target))
             else:
                 failed.append(reference)
@@ -571,10 +590,13 @@ def likely_cause(signatures: set[Signature]) -> Cause:
     return Cause.CERTIFICATES if kinds == {"tls"} else Cause.NETWORK
 
 
-def _shows_any(answer: Result, signatures: set[Signature]) -> bool:
-    """Returns True if the answer is a page that is itself in doubt, such as a portal's."""
+def _shows_page_in_doubt(reference: Reference, answer: Result, signatures: set[Signature]) -> bool:
+    """Returns True if a reference now shows a page that is in doubt, such as a portal's."""
     shown = answer.sighting.signature
-    return shown.kind in (PAGE, ODD_PAGE) and any(map(shown.matches, signatures))
+    if reference.title is None:  # it may always have had a common title, such as "Home"
+        return Signature(ODD_PAGE, shown.detail) in signatures
+    is_new = shown.kind in (PAGE, ODD_PAGE) and answer.title != reference.title
+    return is_new and any(map(shown.matches, signatures))
 
 
 def _has_changed(old: Result, new: Result) -> bool:

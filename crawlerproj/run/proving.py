@@ -161,11 +161,12 @@ class Prover:
         stored, host = item.result, target.address.host
         sighting = stored.sighting or Sighting("", 0, now, host, 0)
         final_host, is_ok = stored.final_host, item.get("outcome") == "ok"
+        title = str(item.get("title") or "")
         signature = PLAIN if final_host == host else redirect_signature(host, final_host)
         if signature == PLAIN and item.get("error") in _PAGE_CHECKS:
-            signature = Signature(ODD_PAGE, str(item.get("title") or item.get("error")))
-        elif signature == PLAIN and is_ok and (title := item.get("title")):
-            signature = Signature(PAGE, str(title))
+            signature = Signature(ODD_PAGE, title or item["error"])
+        elif signature == PLAIN and is_ok and title:
+            signature = Signature(PAGE, title)
         if signature != PLAIN:
             is_one_hop = signature.kind == REDIRECT and item.get("redirects") == 1
             was_noted = is_one_hop or sighting.signature != PLAIN
@@ -176,7 +177,16 @@ class Prover:
                 self._look.note(sighting, now)
         began_at, has_status = min(stored.began_at, sighting.at), bool(item.get("status"))
         return Result(
-            target, sighting, began_at, now, is_ok, has_status, final_host, stored.server, item
+            target,
+            sighting,
+            began_at,
+            now,
+            is_ok,
+            has_status,
+            final_host,
+            stored.server,
+            item,
+            title,
         )
 
     def _compared_with_last_run(self, sighting: Sighting, item: UrlItem) -> Sighting:

@@ -5,7 +5,15 @@ from random import Random
 import pytest
 
 from tests.frontier.simulation import START
-from tests.frontier.worlds import TROUBLES, Trouble, World, random_world, usual_kinds, usual_limits
+from tests.frontier.worlds import (
+    PORTAL,
+    TROUBLES,
+    Trouble,
+    World,
+    random_world,
+    usual_kinds,
+    usual_limits,
+)
 
 A_DAY = START + 86_400
 
@@ -50,3 +58,16 @@ def test_nothing_is_asked_again_without_retries():
     limits = usual_limits(retries=0, rate=20, obey_robots=False)
     world = World(limits, ["live"] * 200, [Trouble("silence", 2, 6, 1)]).run(A_DAY)
     assert len(world.starts) == 200 and not world.wrong()
+
+
+def test_a_title_that_the_references_have_always_had_is_no_portal():
+    world = World(usual_limits(rate=50), ["live"] * 400)
+    world.title_of = lambda fetch: fetch.host if 4 < fetch.target.id < 200 else "Home"
+    world.run(A_DAY)
+    assert world.looks and not world.is_offline and not world.mistakes()
+
+
+def test_a_portal_that_answers_in_place_of_every_site_is_waited_out():
+    world = World(usual_limits(rate=50), ["live"] * 400)
+    world.title_of = lambda fetch: PORTAL if 8 < world.seconds < 40 else fetch.host
+    assert world.run(A_DAY).mistakes().total() <= 1  # nothing is odd about the first such page

@@ -15,7 +15,14 @@ from crawlerproj.frontier.second_look import Result, SecondLook
 from crawlerproj.ledger.held import HeldOnDisk
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.outcomes import Fault
-from crawlerproj.model.sightings import NEVER_PROOF, PLAIN, Cause, redirect_signature
+from crawlerproj.model.sightings import (
+    NEVER_PROOF,
+    PAGE,
+    PLAIN,
+    Cause,
+    Signature,
+    redirect_signature,
+)
 from crawlerproj.verdicts.verdict import verdict_of
 from tests.frontier.simulation import NO_SUCH_NAME, REFUSED, START, TIMED_OUT, Simulation, url_of
 
@@ -51,6 +58,7 @@ class World(Simulation):
         super().__init__(limits, self._answer, seed=seed)
         self.kinds, self.troubles, self.bears, self.pages = kinds, troubles, bears, pages
         self.verdicts, self.looks, self.is_offline = {}, 0, False
+        self.title_of = lambda fetch: ""
         self._chance = Random(seed)
         self._latencies = [min(self._chance.lognormvariate(-1.5, 0.7), 5) for _ in kinds]
         self.look = SecondLook(limits, self, HeldOnDisk(), limits.outage_max)
@@ -76,12 +84,17 @@ class World(Simulation):
         sighting = (fault and fault.sighting) or fetch.sighting
         if (signature := redirect_signature(fetch.target.address.host, fetch.host)) != PLAIN:
             sighting = sighting._replace(signature=signature, host=fetch.target.address.host)
+        title = "" if fault or signature != PLAIN else self.title_of(fetch)
+        if title:
+            sighting = sighting._replace(signature=Signature(PAGE, title))
+            if sighting.series:
+                self.on_sighting(sighting)
         row = {"outcome": "ok", **(fault.columns if fault else {}), "status": fetch.status}
         is_proof = not (fault and fault.cause in NEVER_PROOF)
         verdict = verdict_of(row) if is_proof else "unknown"
-        verdict = "the portal" if fetch.url == PORTAL else verdict
+        verdict = "the portal" if fetch.url == PORTAL or title == PORTAL else verdict
         began_at = min(fetch.began_at, sighting.at)
-        facts = not fault, bool(fetch.status), fetch.host, None, verdict
+        facts = not fault, bool(fetch.status), fetch.host, None, verdict, title
         result = Result(fetch.target, sighting, began_at, self.now, *facts)
         if self.look.take(result, self.now):
             self.finish(result, None, False)
@@ -181,7 +194,7 @@ if __name__ == "__main__":
     for seed in range(first, first + count):
         world = random_world(seed).run(until=START + 20_000)
         rows, unknown = rows + len(world.verdicts), unknown + world.mistakes().total()
-        if world.wrong():
-            failed += 1
-            print(seed, world.wrong(), world.troubles, world.bears, world.pages, flush=True)
+        failed += bool(world.wrong())
+        if world.mistakes():
+            print(seed, dict(world.mistakes()), world.troubles, flush=True)
     print(f"{count - failed} of {count} worlds hold; {unknown} of {rows} rows are not right.")
