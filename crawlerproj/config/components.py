@@ -28,7 +28,7 @@ _COMPONENTS = (
 _EXPORTERS = "crawlerproj.outputs.exporters"
 _PIPELINES = "crawlerproj.pipelines.Pipelines"
 _NO_DUPEFILTER = "scrapy.dupefilters.BaseDupeFilter"
-_FOR_OWN_REQUESTS = "crawlerproj.middlewares.own_requests"
+_FOR_OWN_REQUESTS = "crawlerproj.middlewares.users_requests"
 
 
 def own_components(settings: BaseSettings) -> Iterator[tuple[str, Any]]:
