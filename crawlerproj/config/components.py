@@ -28,7 +28,7 @@ _COMPONENTS = (
 _EXPORTERS = "crawlerproj.outputs.exporters"
 _PIPELINES = "crawlerproj.pipelines.Pipelines"
 _NO_DUPEFILTER = "scrapy.dupefilters.BaseDupeFilter"
-_FOR_OWN_REQUESTS = "crawlerproj.middlewares.users_requests"
+_FOR_USERS_REQUESTS = "crawlerproj.middlewares.users_requests"
 
 
 def own_components(settings: BaseSettings) -> Iterator[tuple[str, Any]]:
@@ -90,7 +90,7 @@ def select_components(settings: BaseSettings) -> None:
     """Changes `settings` so that only the components that the `urls` spider needs are enabled."""
     # A user's component may send requests of its own, which need Scrapy's usual handling.
     has_own = any(own_components(settings))
-    dupefilter = f"{_FOR_OWN_REQUESTS}.OwnDupeFilter" if has_own else _NO_DUPEFILTER
+    dupefilter = f"{_FOR_USERS_REQUESTS}.UsersDupeFilter" if has_own else _NO_DUPEFILTER
     settings.setdict(
         {
             "CONCURRENT_ITEMS": 1,
@@ -131,7 +131,7 @@ def _select_spider_middlewares(settings: BaseSettings) -> None:
     base = settings["SPIDER_MIDDLEWARES_BASE"]
     base.clear()
     if settings.getdict("SPIDER_MIDDLEWARES"):
-        base.set(f"{_FOR_OWN_REQUESTS}.OwnHttpErrorMiddleware", 50, "addon")
+        base.set(f"{_FOR_USERS_REQUESTS}.UsersHttpErrorMiddleware", 50, "addon")
         base.set("crawlerproj.middlewares.items.ItemMatchMiddleware", -(1 << 30), "addon")
 
 
@@ -146,8 +146,8 @@ def _select_downloader_middlewares(settings: BaseSettings, has_own: bool) -> Non
         if not wanted.get(path.rpartition(".")[2], False):
             del base[path]
     if has_own:
-        base.set(f"{_FOR_OWN_REQUESTS}.OwnRedirectMiddleware", 600, "addon")
-        base.set(f"{_FOR_OWN_REQUESTS}.OwnCookiesMiddleware", 700, "addon")
+        base.set(f"{_FOR_USERS_REQUESTS}.UsersRedirectMiddleware", 600, "addon")
+        base.set(f"{_FOR_USERS_REQUESTS}.UsersCookiesMiddleware", 700, "addon")
 
 
 def _select_extensions(settings: BaseSettings) -> None:

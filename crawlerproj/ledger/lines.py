@@ -56,7 +56,7 @@ class Line(NamedTuple):
 class Wanted(NamedTuple):
     """A fetch that this session meets for the first time."""
 
-    place: int  # the index of its line in the batch
+    position: int  # the index of its line in the batch
     id: int
     settled_in: int  # the session of its last result, or 0
     answered_in: int  # roughly the last session in which the URL itself was checked

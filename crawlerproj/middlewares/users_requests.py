@@ -20,7 +20,7 @@ def _is_users(request: Request) -> bool:
     return isinstance(request.meta[META_KEY], OrdinaryFetch)
 
 
-class OwnRedirectMiddleware(redirect.RedirectMiddleware):
+class UsersRedirectMiddleware(redirect.RedirectMiddleware):
     def process_response(self, request: Request, response: Response) -> Any:  # type: ignore[override]
         return super().process_response(request, response) if _is_users(request) else response
 
@@ -28,7 +28,7 @@ class OwnRedirectMiddleware(redirect.RedirectMiddleware):
         """Does nothing. Scrapy's method would warn that no middleware sets a Referer."""
 
 
-class OwnCookiesMiddleware(cookies.CookiesMiddleware):
+class UsersCookiesMiddleware(cookies.CookiesMiddleware):
     def process_request(self, request: Request) -> Any:  # type: ignore[override]
         return super().process_request(request) if _is_users(request) else None
 
@@ -36,13 +36,13 @@ class OwnCookiesMiddleware(cookies.CookiesMiddleware):
         return super().process_response(request, response) if _is_users(request) else response
 
 
-class OwnHttpErrorMiddleware(httperror.HttpErrorMiddleware):
+class UsersHttpErrorMiddleware(httperror.HttpErrorMiddleware):
     def process_spider_input(self, response: Response) -> None:  # type: ignore[override]
         if META_KEY not in response.meta:
             super().process_spider_input(response)
 
 
-class OwnDupeFilter(RFPDupeFilter):
+class UsersDupeFilter(RFPDupeFilter):
     """Keeps nothing in JOBDIR, or the next run would send none of these requests."""
 
     @classmethod

@@ -102,7 +102,7 @@ class ResultReuse:
         if not (sources.wants_text or folder):
             return []
         depths = {
-            one.id: candidates[one.place].line.depth
+            one.id: candidates[one.position].line.depth
             for one in wanted
             if one.settled_in >= self._state.run_start
         }
@@ -124,7 +124,7 @@ class ResultReuse:
     def _keep_young(self, wanted: list[Wanted], candidates: Sequence[Candidate]) -> set[int]:
         """Makes the results that REFETCH_AFTER keeps part of this run, and returns their ids."""
         earlier = {
-            one.id: candidates[one.place]
+            one.id: candidates[one.position]
             for one in wanted
             if 0 < one.settled_in < self._state.run_start
         }

@@ -118,9 +118,9 @@ class Seeder:
         lines = list(map(self._line_of, entries))
         stands_from = 1 if self._reuse.keeps_young else self._state.run_start
         wanted = self._lines.append_after_stop(lines, stands_from)
-        candidates = [self.candidate(entries[one.place]) for one in wanted]
+        candidates = [self.candidate(entries[one.position]) for one in wanted]
         self._queue_unsettled(
-            [Wanted(place, *one[1:]) for place, one in enumerate(wanted)], candidates
+            [Wanted(position, *one[1:]) for position, one in enumerate(wanted)], candidates
         )
 
     def _line_of(self, entry: Entry) -> UnrequestedLine:
@@ -147,8 +147,8 @@ class Seeder:
         settled: list[int] = []
         first: list[Queued] = []
         later: list[Queued] = []
-        for place, fetch, settled_in, answered_in in wanted:
-            line, target, from_public, external, item = candidates[place]
+        for position, fetch, settled_in, answered_in in wanted:
+            line, target, from_public, external, item = candidates[position]
             if settled_in >= run_start:
                 settled.append(fetch)
                 continue
@@ -190,7 +190,7 @@ class Seeder:
             return
         targets, excludes = [], self._arguments.excludes
         for one in wanted:
-            line, address, from_public, external, _ = candidates[one.place]
+            line, address, from_public, external, _ = candidates[one.position]
             if isinstance(address, Address) and not (excludes(address.url) or excludes(line.text)):
                 targets.append(Target(address, one.id, 0, from_public, external))
         self._on_known(targets)
