@@ -226,7 +226,7 @@ class _MarkdownLinks:
             )
 
     def _bare_url(self, state: "StateInline", is_silent: bool) -> bool:
-        """A rule of markdown-it, which calls it at each mark. It returns True if it took a URL."""
+        """Returns True if it took a URL. markdown-it calls this rule at each mark."""
         self.count_step()
         if is_silent or state.linkLevel or not state.src.startswith("://", state.pos):
             return False

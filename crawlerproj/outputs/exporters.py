@@ -20,7 +20,6 @@ from scrapy.exporters import (
     JsonLinesItemExporter,
     XmlItemExporter,
 )
-from scrapy.utils.serialize import ScrapyJSONEncoder
 
 from crawlerproj.items import Row
 from crawlerproj.outputs.escaping import FORMULA_STARTS, as_cell, escape_controls
@@ -60,7 +59,7 @@ def _encode_column(
 
 
 class _JsonRows(BaseItemExporter):
-    encoder: ScrapyJSONEncoder
+    encoder: Any  # Scrapy's two JSON exporters declare different types for it.
 
     def get_serialized_fields(
         self, item: Any, default_value: Any = None, include_empty: bool | None = None

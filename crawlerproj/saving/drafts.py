@@ -81,7 +81,7 @@ class HashedFile:
     """
 
     def __init__(self, path: Path, threads: Executor, start: int | None = None) -> None:
-        """With `start`, the file exists, and writing goes on from that position."""
+        """Creates the file, or with `start` opens it to go on writing from that position."""
         self.path, self.size, self._threads = path, start or 0, threads
         self._file = path.open("xb" if start is None else "r+b", buffering=_BUFFER)
         if start is not None:

@@ -93,7 +93,7 @@ class LineJudge:
         content: WatchedContent = NO_CONTENT,
         fail_after: int = 1,
     ) -> Alert | None:
-        """Also fills in `change`, `previous_status` and `failing_since`, and returns any alert."""
+        """Judges the row, fills in its columns of history, and returns its alert or None."""
         has_own_fault, was_conclusive = row["outcome"] == "failed", is_conclusive(row)
         now = remember(row, before, content=content) if before.outcome else NO_HISTORY
         self.judge(row, evidence)

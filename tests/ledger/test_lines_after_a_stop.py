@@ -101,3 +101,14 @@ async def test_a_job_whose_runs_never_finish_forgets_what_left_the_list(
     assert stored[0] == {*unfinished, web.url("/gone"), "!no url 0"}
     assert stored[3] - {web.url("/gone")} == {*unfinished, "!no url 2", "!no url 3"}
     assert (web.url("/gone") in stored[3]) == bool(resume_max_age)  # It has missed only one run.
+
+
+async def test_a_site_crawl_that_is_resumed_many_times_forgets_no_page(serve, night):
+    web = serve({f"/{n}": page(f'<a href="/{n + 1}">next</a>') for n in range(7)} | {"/7": page()})
+    options = {"follow": "site", "CONDITIONAL_REQUESTS": False}
+    await night([web.url("/0")], **options)
+    runs = [await night([web.url("/0")], CLOSESPIDER_ITEMCOUNT=2, **options) for _ in range(3)]
+    assert not any(run.summary.is_complete for run in runs)
+    last = await night([web.url("/0")], **options)
+    assert last.column("change") == ["same"] * 8
+    assert web.paths.count("/1") == 2

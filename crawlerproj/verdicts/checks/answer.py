@@ -95,13 +95,13 @@ class Answer:
 
     @property
     def is_stub(self) -> bool:
-        """The page is so small that it may hold only a script or a frame."""
+        """True if the page is so small that it may hold only a script or a frame."""
         body = self.body
         return len(body) < _STUB and (b"<script" in body or b"frame" in body)
 
     @property
     def has_many_tags(self) -> bool:
-        """The page has more tags than any wall or parking page, and is slow to parse."""
+        """True if the page has more tags than any wall or parking page, and is slow to parse."""
         return self.body.count(b"<") > _MANY_TAGS
 
     @property
