@@ -17,7 +17,9 @@ from tests.support.crawling import ROOT, SCRAPY, project_settings, read_rows
 from tests.support.forked import run_forked
 from tests.support.web import page, redirect
 
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+# The other recipes have tests of their own, which check their results in full.
+PATHS = (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "docs/recipes/domains.md")
+PAGES = {path: path.read_text() for path in PATHS}
 BLOCKS = [
     block for text in PAGES.values() for block in re.findall(r"```(\w+)\n(.*?)```", text, re.S)
 ]
@@ -40,10 +42,19 @@ CRAWLS = sorted(
 )
 SITE = {
     # Unlike the answer to any other path, or the nightly job would take it for a soft 404.
-    "/docs/a": page("<title>Manual</title><h1>How to wire a lamp</h1><p>Switch the power off."),
+    "/docs/a": page("<title>Manual</title><h1>How to wire a lamp</h1><p class=brand>Lux"),
     "/login": redirect("/orders", **{"Set-Cookie": "id=1"}),
     "/orders": page("".join(f'<a class=order href="/orders/{n}"></a>' for n in range(3))),
 }
+LISTS = {
+    "ids.csv": "id,name\n7,desk lamp\n",
+    "references.bib": "@misc{lamp,\n  url = {https://example.org/docs/a},\n}\n",
+    "docs/guide/start.md": "# Start\n\nRead [the next page](next.md) first.\n",
+    "lists/2024/shop.csv": "Owner,Link\nShop,https://example.org/docs/a\n",
+} | dict.fromkeys(
+    ("urls.txt", "urls.csv", "domains.txt", "spiders_config/lists/nightly.txt"),
+    "https://example.org/docs/a\nhttps://example.org/private\n",
+)
 BODY = page("<h1>Lamp</h1><p class=total>9</p>")
 
 
@@ -82,14 +93,20 @@ def reader(serve, tmp_path):
     site = SITE | {"/map": page(web.url("/a"))}
 
     def localise(text):
-        return text.replace("https://example.org", web.url(""))
+        # The production name has to reach the server by `connect_to`: nothing listens on port 1.
+        text = text.replace("https://www.example.org", "http://127.0.0.1:1")
+        text = text.replace("www.example.org", "127.0.0.1")
+        text = text.replace("staging.example.org", f"{web.address()}:{web.port}")
+        text = text.replace("https://example.org", web.url(""))
+        assert "example.org" not in text, "a real name would be looked up"
+        return text
 
     ignored = shutil.ignore_patterns("out", "state")
     shutil.copytree(ROOT / "spiders_config", home / "spiders_config", ignore=ignored)
     shutil.copy(ROOT / "scrapy.cfg", home)
-    urls = localise("https://example.org/docs/a\nhttps://example.org/private\n")
-    for name in ("urls.txt", "urls.csv", "spiders_config/lists/nightly.txt"):
-        (home / name).write_text(urls)
+    for name, text in LISTS.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(localise(text))
     for _, block in BLOCKS:
         if named := re.match(r"# ([\w/]+\.(py|toml))\n", block):
             (home / Path(named[1]).name).write_text(localise(block))
@@ -119,9 +136,17 @@ def test_a_printed_command_works(reader, line):
 
 def test_the_export_example(reader):
     reader("scrapy crawl urls -a file=urls.txt -s JOBDIR=state")
-    reader(printed("scrapy export"))
+    reader(printed("so-far.csv"))
     assert len(read_rows(reader.home / "so-far.csv")) == 2
     assert "2 rows" in (reader.home / "so-far.html").read_text()
+
+
+def test_the_example_of_a_column_from_saved_bodies(reader):
+    reader(printed("save=pages"))
+    requests = len(reader.web.log)
+    reader(printed("more.csv"))
+    assert [row["brand"] for row in read_rows(reader.home / "more.csv")] == ["Lux", ""]
+    assert len(reader.web.log) == requests
 
 
 def test_the_pipeline_example(reader):
