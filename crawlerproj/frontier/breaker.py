@@ -6,8 +6,8 @@ other answer leads to UP from every state. Outside UP only one request, the tria
     UP        Strikes in a row lead to CHECKING if the origin has worked, and else to TRYING.
     CHECKING  A page that has worked is asked for again. If it works, the origin is UP, and its
               failing pages are their own. If it fails: WAITING.
-    WAITING   That page is asked for at intervals, and no URL spends an attempt. After OUTAGE_MAX:
-              DOWN, or UP if the origin still answers, so that each URL gets its own status.
+    WAITING   A trial is sent at intervals, and no URL spends an attempt. After OUTAGE_MAX: DOWN,
+              or UP if the origin still answers, so that each URL gets its own status.
     TRYING    Untried URLs from far apart in the list are the trials. If RETRY_TIMES of them fail:
               DOWN. If none is left: UP, and the others have their retries.
     DOWN      The origin's URLs end with no request. A robots.txt that fails leads here too. After
@@ -127,7 +127,8 @@ class Breaker:
         if fault and fault.cause is Cause.PROXY and not fault.retryable:
             return False
         if fault and (result.status is None or fault.retryable):
-            return fault.error in _SILENCE and (result.status is None or has_worked)
+            is_silence = fault.error in _SILENCE or result.is_dropped
+            return is_silence and (result.status is None or has_worked)
         is_5xx = 500 <= (result.status or 0) < 600 and not result.is_wall
         return result.is_refusal or (has_worked and is_5xx)
 
@@ -172,10 +173,13 @@ class Breaker:
     ) -> None:
         may_wait = bool(self.has_worked and limits.retries and limits.outage_max)
         may_wait = may_wait and not result.asks_too_much(limits.max_retry_after)
-        is_any_pages = result.blames_our_pace or (result.fault and result.fault.is_before_request)
-        if fetch.first_failed_at < self.worked_at and not is_any_pages:
+        would_hit_any_page = result.blames_our_pace or (
+            result.fault and result.fault.is_before_request
+        )
+        if fetch.first_failed_at < self.worked_at and not would_hit_any_page:
             # Another page has worked since this one first failed, so the failure is its own.
             self.refused_again += result.is_refusal
+            # The origin is checked each time that this count doubles.
             is_due = self.refused_again >= 4 and self.refused_again.bit_count() == 1
             if result.is_refusal and may_wait and is_due and self.are_refusals_the_pages_own:
                 self._begin_checking(limits, now)  # an overloaded host would look the same

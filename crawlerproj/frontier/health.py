@@ -2,7 +2,7 @@
 
 It knows nothing of what the trouble is. It compares how dense a signature is among neighbouring
 first attempts with how common it was before. A surge opens a period of doubt, which a second look
-settles (see second_look.py).
+settles (see second_look.py). A hit is a sighting of the signature that is being counted.
 """
 
 from bisect import bisect
@@ -36,7 +36,7 @@ class Finding(Enum):
     STANDS = auto()  # the sample failed again while known URLs worked
     MIXED = auto()  # the same, but retries had cured many failures of that time
     SPOILED = auto()  # the sample changed, or known URLs failed too and then came back
-    IMPAIRED = auto()  # some known URLs failed too, and did not come back
+    IMPAIRED = auto()  # some known URLs failed too and did not come back, or no sample ended
     UNTESTED = auto()  # nothing was known to work, or nothing may be asked again
 
 
@@ -84,6 +84,7 @@ class _Hits:
 
     recent: list[Sighting] = field(default_factory=list)  # in the order of their serials
     total: int = 0
+    is_in_doubt: bool = False
 
 
 class Health:
@@ -186,6 +187,8 @@ class Health:
             self._ignored_before = now
             for series in self._series.values():
                 series.counted_from = series.latest.serial
+        for hits in self._hits.values():
+            hits.is_in_doubt = hits.is_in_doubt and finding is Finding.IN_DOUBT
         for period in periods:
             period.finding, period.settled_at, period.is_sealed = finding, now, True
             period.until = min(period.until, now)
@@ -219,12 +222,13 @@ class Health:
             for hit in self._latest_by_host.values()
         )
 
-    def is_rare(self, sighting: Sighting) -> bool:
-        """Returns True if its signature was uncommon before its recent hits."""
+    def may_be_surging(self, sighting: Sighting) -> bool:
+        """Returns True if its signature is in doubt, or was rare and has just been seen twice."""
         hits = self._hits.get((sighting.series, sighting.signature))
-        if hits is None or not hits.recent:
-            return True
-        return self._usual_share(hits, 0, sighting.signature) < _MOST_SHARE / 2
+        if hits is None or hits.is_in_doubt or not hits.recent:
+            return hits is not None and hits.is_in_doubt
+        is_rare = self._usual_share(hits, 0, sighting.signature) < _MOST_SHARE / 2
+        return is_rare and self.has_neighbour(sighting)
 
     def _count(self, sighting: Sighting, signature: Signature) -> bool:
         key = sighting.series, signature
@@ -240,6 +244,7 @@ class Health:
         hits.total += 1
         start = self._start_of_surge(hits, index, signature)
         if start is not None:
+            hits.is_in_doubt = True
             # The first victims of a trouble may be too sparse to be part of the surge itself.
             earliest = max(start - _NEIGHBOURS, 0)
             while start > earliest and _gap_before(recent, start) <= _NEIGHBOURS:

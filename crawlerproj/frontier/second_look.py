@@ -28,6 +28,7 @@ from crawlerproj.model.sightings import (
     PAGE,
     PLAIN,
     RECOVERED,
+    STATUS,
     Cause,
     Sighting,
     Signature,
@@ -116,6 +117,14 @@ class _Next(Enum):
     REFETCH = auto()
 
 
+class _Way(NamedTuple):
+    """What it takes to reach a host."""
+
+    needs_tls: bool
+    needs_resolver: bool
+    is_remote: bool
+
+
 class References:
     """A few URLs that have worked: the first and the latest for each way of reaching a host.
 
@@ -124,7 +133,7 @@ class References:
     """
 
     def __init__(self) -> None:
-        self._by_way: dict[tuple[bool, bool, bool], dict[str, Reference]] = {}
+        self._by_way: dict[_Way, dict[str, Reference]] = {}
         self._earlier: list[Reference] = []
 
     @property
@@ -138,9 +147,8 @@ class References:
             return
         is_name = not address.host[-1].isdigit() and parse_ip(address.host.strip("[]")) is None
         is_remote = result.server is None or is_public(result.server)
-        known = self._by_way.setdefault(
-            (address.origin.startswith("https:"), is_name, is_remote), {}
-        )
+        way = _Way(address.origin.startswith("https:"), is_name, is_remote)
+        known = self._by_way.setdefault(way, {})
         known[address.host] = Reference(result.target, result.final_host, result.title)
         if len(known) > _FIRST_KEPT + _LATEST_KEPT:
             del known[next(islice(known, _FIRST_KEPT, None))]
@@ -164,8 +172,9 @@ class References:
 
     def can_vouch_for(self, signature: Signature) -> bool:
         """Returns False if TLS or a name failed, and nothing that has worked needed one."""
-        needed = {"tls": 0, "dns": 1}.get(signature.kind)
-        return needed is None or any(way[needed] for way in self._by_way)
+        if signature.kind == "tls":
+            return any(way.needs_tls for way in self._by_way)
+        return signature.kind != "dns" or any(way.needs_resolver for way in self._by_way)
 
 
 class SecondLook:
@@ -256,7 +265,7 @@ class SecondLook:
     def _is_plain(self, result: Result) -> bool:
         sighting = result.sighting
         if sighting.signature.kind == PAGE:
-            return not (self.health.is_rare(sighting) and self.health.has_neighbour(sighting))
+            return not self.health.may_be_surging(sighting)
         if not self._limits.retries and sighting.signature.is_failure:
             return not sighting.signature.may_be_ours  # it could not be asked again anyway
         return not sighting.signature.kind
@@ -296,6 +305,7 @@ class SecondLook:
         return periods
 
     def _what_next(self, result: Result, periods: list[Period]) -> _Next:
+        """Returns what becomes of a result, and reopens a period that has not tested its kind."""
         signature, earlier = result.sighting.signature, result.target.refetch
         findings = {period.finding for period in periods}
         is_repeat = earlier is not None and earlier.signature.matches(signature)
@@ -399,6 +409,7 @@ class SecondLook:
         )
 
     def _test(self, periods: list[Period]) -> _Steps[Finding]:
+        """Asks the references, and then a sample beside them. Returns what that has shown."""
         signatures = set[Signature]().union(*(period.signatures for period in periods))
         # A larger sample could overload the link by itself. The other kinds get a later look.
         sample = self._held.sample(_TIMEOUT, _ENOUGH_SAMPLED)
@@ -412,7 +423,8 @@ class SecondLook:
         failures: list[Reference] = []
         answers: list[Result | None] = []
         # References go first as well, since a trouble may end between two answers of one round.
-        for results in ([], sample) if sample else ([],):
+        rounds: list[list[Result]] = [[], sample] if sample else [[]]
+        for results in rounds:
             while True:
                 references = self.references.all()[:_REFERENCES]
                 targets = [one.target for one in references] + [one.target for one in results]
@@ -448,6 +460,8 @@ class SecondLook:
         if any(_has_changed(old, new) for old, new in pairs):
             self._slow_down(periods, min(_SAMPLE, len(sample)))
             return Finding.SPOILED
+        if not pairs:
+            return Finding.IMPAIRED
         if not self.references.all():
             return Finding.UNTESTED
         self._passes = _PASSES
@@ -499,6 +513,7 @@ class SecondLook:
     def _give_up(
         self, periods: list[Period], signatures: set[Signature], do_some_work: bool
     ) -> _Steps[Finding]:
+        """Ends a wait that has lasted OUTAGE_MAX. If nothing works at all, the crawl stops."""
         if do_some_work:
             self._is_impaired = True
             return Finding.IMPAIRED
@@ -509,7 +524,7 @@ class SecondLook:
             )
         # A portal may give every name one address, so only failures to answer are compared so.
         are_own = all(
-            not one.is_local and one.kind != "tls" and (one.is_unanswered or one.kind == "status")
+            not one.is_local and one.kind != "tls" and (one.is_unanswered or one.kind == STATUS)
             for one in signatures - {ANY_FAILURE, RECOVERED}
         )
         if are_own and len(servers) < UNRELATED_HOSTS:  # one server or domain has gone

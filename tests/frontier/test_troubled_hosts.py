@@ -17,6 +17,7 @@ from tests.frontier.simulation import REFUSED, START, TIMED_OUT, Simulation, url
 LIMITS = Limits(autothrottle=AutoThrottle(), outage_max=300, off_wire=1000)
 FINE = AttemptResult(200, None, 0.05)
 AWAY = [AttemptResult(503), AttemptResult(502), AttemptResult(429), AttemptResult(None, REFUSED)]
+AWAY.append(AttemptResult(None, Fault("tls", "Hung up.", retryable=True, no_tls=True)))
 seeds = st.integers(0, 1 << 30)
 
 
