@@ -14,10 +14,10 @@ from crawlerproj.ledger import definitions
 from crawlerproj.ledger.history import expectations_of
 from crawlerproj.ledger.keys import route_in
 from crawlerproj.ledger.links import asset_use
+from crawlerproj.ledger.queues import StreamQueue
 from crawlerproj.ledger.results import Results, Stage, StoredResult, result_of
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger
-from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.fetch import Fetch, Validators
 from crawlerproj.pages.validators import OF_THE_BODY
 from crawlerproj.saving.folder import has_file

@@ -11,12 +11,11 @@ from crawlerproj.follow.scope import ANY_SITE, Seeds, seed_scope, site_of
 from crawlerproj.frontier.backlog import FREE_QUEUE, NO_HOST, Queued, origin_key
 from crawlerproj.inputs.listing import Entry, Listing
 from crawlerproj.items import FetchResult, Row, iso_time
-from crawlerproj.ledger.deferred import DeferredUrls
 from crawlerproj.ledger.keys import GUESSED, key_of, key_of_text, with_route
 from crawlerproj.ledger.lines import Line, Lines, UnrequestedLine, Wanted
+from crawlerproj.ledger.queues import DeferredUrls, StreamQueue
 from crawlerproj.ledger.results import Stage, to_json
 from crawlerproj.ledger.store import Ledger
-from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.fetch import Target
 from crawlerproj.model.masking import mask_in_prose, mask_password
 from crawlerproj.model.outcomes import EXCLUDED, Fault

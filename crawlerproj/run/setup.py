@@ -18,9 +18,9 @@ from crawlerproj.follow.graph import Graph
 from crawlerproj.follow.sitemaps import FetchedSitemap, SitemapSource
 from crawlerproj.items import UrlItem
 from crawlerproj.ledger.lines import Lines
+from crawlerproj.ledger.queues import StreamQueue
 from crawlerproj.ledger.results import Stage
 from crawlerproj.ledger.store import Ledger
-from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.caller import CALLER_SETTING
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.fetch import Fetch

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from itertools import islice
 
 from crawlerproj.items import Row
+from crawlerproj.ledger.queues import StreamQueue
 from crawlerproj.ledger.rows import Rows, feed_rows, selected
 from crawlerproj.ledger.store import Ledger
-from crawlerproj.ledger.stream_queue import StreamQueue
 from crawlerproj.model.exits import RunError
 from crawlerproj.outputs.feeds import Feed
 from crawlerproj.outputs.stdout import StandardOutput
