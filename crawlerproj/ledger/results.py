@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from scrapy.utils.serialize import ScrapyJSONEncoder
 
@@ -19,6 +19,30 @@ class Stage(IntEnum):
     UNFINISHED = 0
     SETTLED = 1
     DROPPED = 2  # by a user's pipeline
+
+
+class Notes(TypedDict, total=False):
+    """What is stored of a result beside its columns. The keys are part of the ledger's format."""
+
+    validators: Sequence[str | None]  # the URL, its ETag and its Last-Modified
+    recipe: int  # a hash of the options that the validators are good for
+    untouched: Row  # the columns that pipelines changed, as they were before
+    headers: dict[str, str]  # those needed to parse a saved body again
+    definitions: int  # see definitions.py
+    misfits: dict[str, str]  # for each value of a wrong type, its sentence in `detail`
+    page: object  # the page's fingerprint, or None if it has none
+    fragment: str  # of a redirect
+    searched: str  # the URL of the page, if its links are stored
+    has_anchors: bool  # its anchors are stored
+    nofollow: bool  # its links were left out
+    referrer_policy: str
+    is_public: bool  # it came from a public address
+    is_stylesheet: bool
+    sign_in: bool  # it has a password field
+    # See verdicts/evidence.py.
+    text: str
+    found: dict[str, bool]
+    missing_anchors: list[str]
 
 
 class StoredResult(NamedTuple):
@@ -51,7 +75,7 @@ def to_json(value: Any) -> str:
     return text
 
 
-def result_of(result: FetchResult, item: Row, stage: Stage, notes: Row) -> StoredResult:
+def result_of(result: FetchResult, item: Row, stage: Stage, notes: Notes) -> StoredResult:
     kept = {name: value for name, value in item.items() if value is not None}
     if kept.get("url") == result.url:  # each line shows its own spelling
         del kept["url"]

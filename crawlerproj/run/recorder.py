@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import Final, cast
 from zlib import crc32
 
 from scrapy.settings import BaseSettings
@@ -15,7 +16,7 @@ from crawlerproj.ledger.history import expectations_of
 from crawlerproj.ledger.keys import route_in
 from crawlerproj.ledger.links import asset_use
 from crawlerproj.ledger.queues import StreamQueue
-from crawlerproj.ledger.results import Results, Stage, StoredResult, result_of
+from crawlerproj.ledger.results import Notes, Results, Stage, StoredResult, result_of
 from crawlerproj.ledger.rows import Rows
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.fetch import Fetch, Validators
@@ -25,7 +26,7 @@ from crawlerproj.verdicts.evidence import text_evidence
 from crawlerproj.verdicts.tally import Tally
 from crawlerproj.verdicts.verdict import UNPROVEN
 
-_FINGERPRINT = "recipe"  # its key in a result's stored notes
+_FINGERPRINT: Final = "recipe"  # its key in a result's stored notes
 _OF_THE_CONTENT = ("status", "content_type", "bytes", "truncated", "title")
 
 
@@ -197,18 +198,17 @@ class Recorder:
         if misfits := last[1].get("misfits"):
             item["detail"] = " ".join(filter(None, [item["detail"], *misfits.values()]))
 
-    def _notes(self, result: FetchResult, item: Row) -> Row:
-        notes: Row = {}
+    def _notes(self, result: FetchResult, item: Row) -> Notes:
+        notes: Notes = {}
         if result.not_modified and (last := self._results.last(result.id)):
-            notes = last[1]
-            for name in ("untouched", "validators", _FINGERPRINT, "fragment"):
-                notes.pop(name, None)
+            renewed = "untouched", "validators", _FINGERPRINT, "fragment"
+            notes = cast(Notes, {key: last[1][key] for key in last[1] if key not in renewed})
         if result.fragment is not None:
             notes["fragment"] = result.fragment
         if result.validators:
             notes[_FINGERPRINT], notes["validators"] = self._fingerprint, result.validators
         if self._state.current_definitions:
-            notes[definitions.NOTE] = self._state.current_definitions
+            notes["definitions"] = self._state.current_definitions
         if result.misfits:
             notes["misfits"] = result.misfits
         if result.saved_headers is not None:
@@ -222,7 +222,7 @@ class Recorder:
         if result.anchors is not None:
             notes["has_anchors"] = True
         if result.visible_text is not None:
-            notes |= text_evidence(result.visible_text, self.expectations.only_text)
+            notes |= cast(Notes, text_evidence(result.visible_text, self.expectations.only_text))
         if result.page:
             notes["page"] = result.page
         elif result.validators and _is_page(item):
