@@ -221,10 +221,19 @@ class Fetch:
             self.auth = address.origin, address.auth
 
     def fall_back_to_http(self, https_fault: Fault) -> None:
+        sighting = self.sighting
         self.go_to(address_of("http" + self.url.removeprefix("https")))
+        self.continue_sighting(sighting)
         self.https_fault, self.elapsed = https_fault, 0
         if https_fault.sighting:
             self.began_at = min(self.began_at, https_fault.sighting.at)
+
+    def continue_sighting(self, over_https: Sighting | None) -> None:
+        """Counts the attempt over http as part of the one over https that has failed.
+
+        Dead hosts come to http late and together, which would look like a surge of new failures.
+        """
+        self.sighting = over_https and over_https._replace(signature=PLAIN)
 
     def last_fault(self, fault: Fault) -> Fault:
         """Returns the fault for its row: that of https, if http had nothing to add."""
