@@ -21,11 +21,14 @@ from crawlerproj.ledger.held import HeldOnDisk
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.fetch import Fetch, Refetch, Target
 from crawlerproj.model.sightings import (
+    ANY_FAILURE,
     ODD_PAGE,
     OUR_CAUSES,
     PAGE,
     PLAIN,
+    RECOVERED,
     REDIRECT,
+    STATUS,
     Cause,
     Sighting,
     Signature,
@@ -138,9 +141,10 @@ class Prover:
         if (cause := likely_cause(signatures)) not in self._announced:
             self._announced.add(cause)
             logger.warning(
-                "%s has stopped working: URLs that worked now fail too. The crawl waits for it,"
-                " for up to OUTAGE_MAX (%g s).",
+                "%s has stopped working, it seems: URLs that worked now fail too (%s)."
+                " The crawl waits for up to OUTAGE_MAX (%g s).",
                 _NAMES.get(cause, "The network"),
+                _in_words(signatures),
                 self._limits.outage_max,
             )
 
@@ -241,6 +245,15 @@ class Prover:
         self._stats.inc_value("second_look/confirmed")
         self._scheduler.push(fetch)
         return True
+
+
+def _in_words(signatures: set[Signature]) -> str:
+    """Returns a few of the ways in which hosts fail, so that a wrong token shows as status 401."""
+    words = {
+        f"{kind} {detail}" if kind in (STATUS, REDIRECT) else kind
+        for kind, detail in signatures - {ANY_FAILURE, RECOVERED}
+    }
+    return ", ".join(sorted(words)[:4]) or "in several ways"
 
 
 def _host_of(url: object) -> str:
