@@ -152,14 +152,16 @@ class Attempts:
         if_slow = None
         if not (outlook.is_proven or (fetch.remedy and fetch.remedy.keeps_slot)):
             if_slow = SlowConnection(permit.lend_slot, permit.take_slot, outlook.is_doubtful)
+        is_page = fetch.target.purpose == "page" and not fetch.target.is_direct
         is_spaced = permit.may_lag < inf and fetch.resends < _HELD_RESENDS
         return ConnectionOptions(
             timeout=inf if is_decisive else self._connect_timeout,
             is_fresh=fetch.target.is_look,
-            closes=outlook.may_close or fetch.target.is_look,
+            closes=fetch.target.is_look,
             keeps_session=not outlook.is_brief,
             holds_resend=is_spaced or not exchange.may_repeat,
             if_slow=if_slow,
+            is_hosts_last=permit.is_hosts_last if is_page else None,
         )
 
     def _result_of(self, fetch: Fetch, sent: Sent) -> AttemptResult:

@@ -265,6 +265,9 @@ class Permit:
     def outlook(self) -> ConnectOutlook:
         return self._frontier.connect_outlook(self._fetch)
 
+    def is_hosts_last(self) -> bool:
+        return self._frontier.is_hosts_last(self._fetch)
+
     def lend_slot(self) -> None:
         self._service.lend_slot(self._fetch)
 

@@ -27,7 +27,6 @@ from crawlerproj.frontier.queues import Queues
 from crawlerproj.frontier.robots import RobotsResult
 from crawlerproj.frontier.servers import SharedServers
 from crawlerproj.model.fetch import Fetch, HostCondition
-from crawlerproj.model.statuses import REDIRECTS
 from crawlerproj.model.urls import Address
 
 _RELEASED_AT_ONCE = 256
@@ -36,8 +35,6 @@ _OFF_WIRE_PER_SLOT = 8
 _HOST_LAG, _TOTAL_LAG = 0.02, 0.25  # the latter spares an ordinary look-up a second token
 # A host is critical when its work would take this share of the time that all the rest needs.
 _CRITICAL_SHARE = 0.7
-# Closing a finished host's connection saves 7% of its cost, and a redirect then pays a handshake.
-_FEW_REDIRECTS = 0.05
 
 
 class ConnectOutlook(NamedTuple):
@@ -46,7 +43,6 @@ class ConnectOutlook(NamedTuple):
     is_proven: bool = True  # it has answered, and has not failed since
     is_doubtful: bool = False  # its last connection did not come
     needs_whole_timeout: bool = False  # it is slow, or more than one URL's fate hangs on this
-    may_close: bool = False  # the connection will most likely not be wanted again
     is_brief: bool = False  # a new host with one URL among many: its TLS session is of no use
 
 
@@ -63,7 +59,7 @@ class Frontier:
         self._leases: dict[Fetch, Lease] = {}
         self._pool = HostPool(limits, backlog, random or Random())
         self._queues = Queues(limits, backlog, self._pool)
-        self._mean_latency = self._redirect_share = 0.0
+        self._mean_latency = 0.0
 
     @property
     def open(self) -> int:
@@ -219,17 +215,18 @@ class Frontier:
         if lease is None:
             return ConnectOutlook()
         host, origin = lease.host, lease.origin
-        is_nearly_done = host.waiting <= 1 and host.open == 1
-        is_one_of_many = is_nearly_done and self.waiting >= self.limits.concurrency
-        is_last = is_one_of_many and not host.waiting and not fetch.target.is_direct
         is_slow = origin.has_been_slow_to_connect and origin.has_answered
         return ConnectOutlook(
             is_proven=origin.has_answered and not origin.breaker.strikes,
             is_doubtful=host.state.is_silent,
             needs_whole_timeout=is_slow or lease.is_trial or fetch.scheme_inferred,
-            may_close=is_last and self._redirect_share < _FEW_REDIRECTS,
-            is_brief=is_one_of_many and not origin.has_answered,
+            is_brief=not origin.has_answered and self._is_nearly_done(host, waiting=1),
         )
+
+    def is_hosts_last(self, fetch: Fetch) -> bool:
+        """Returns True if an open fetch is all that its host has left, while many others wait."""
+        lease = self._leases.get(fetch)
+        return lease is not None and self._is_nearly_done(lease.host, waiting=0)
 
     def finish(self, fetch: Fetch, result: AttemptResult | None, now: float) -> None:
         """Closes an open fetch, and notes on it what is known of its host.
@@ -251,7 +248,6 @@ class Frontier:
         if result.status:
             known = self._mean_latency or result.latency
             self._mean_latency = known + 0.02 * (result.latency - known)
-            self._redirect_share += 0.02 * ((result.status in REDIRECTS) - self._redirect_share)
 
     def park(self, now: float) -> None:
         """Leaves every waiting fetch in the backlog."""
@@ -269,6 +265,10 @@ class Frontier:
             return "RATE_LIMIT" if self.bucket.ready_at > now else None
         host = max(self._pool.hosts.values(), key=lambda host: host.waiting, default=None)
         return host.bottleneck(now) if host and host.waiting else None
+
+    def _is_nearly_done(self, host: Host, waiting: int) -> bool:
+        has_few = host.open == 1 and host.waiting + host.to_come <= waiting
+        return has_few and self.waiting >= self.limits.concurrency
 
     def _starts_only_looks(self) -> bool:
         return self.is_paused or self.slots_in_use >= self.window

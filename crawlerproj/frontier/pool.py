@@ -2,7 +2,7 @@
 
 Each is in one state: idle (no work), busy or resting (waiting for an answer), snoozed (waiting
 for a time) or ready. Heap entries carry the host's ticket, and a new ticket voids the old entry.
-When room is short, idle hosts and then those with nothing open are parked in the backlog.
+When room is short, idle hosts and those with nothing open are parked in the backlog.
 """
 
 import pickle
@@ -42,6 +42,11 @@ class HostPool:
         return self._capacity + self.off_wire
 
     @property
+    def _most_hosts(self) -> int:
+        """Returns the capacity with a margin, for the hosts that redirects lead to."""
+        return self.capacity + self._capacity // 2
+
+    @property
     def working(self) -> int:
         return len(self.hosts) - len(self._idle)
 
@@ -65,7 +70,7 @@ class HostPool:
 
     def get(self, name: str, now: float) -> Host:
         if name not in self.hosts:
-            self._make_room(1, now)
+            self._make_room(1, self._most_hosts, now)
             self._admit(self._backlog.check_out_named(name), now)
         return self.hosts[name]
 
@@ -80,7 +85,7 @@ class HostPool:
                 self._idle[name] = host
             return
         ready_at, queue = host.next_queue(now)
-        is_look = queue is not None and queue.is_look
+        is_look, order = queue is not None and queue.is_look, host.arrival
         if ready_at > now:
             if not (host.open or is_look):
                 self._resting[name] = host
@@ -91,11 +96,14 @@ class HostPool:
             heap, key = self._looking, now
         elif host.state.is_silent:
             heap, key = self._silent, now
+        elif host.waiting == 1 and queue and queue.head and queue.head[0].chain:
+            # A redirect goes before new hosts, while the connection that it needs is still open.
+            heap, key, order = self._unmeasured, -1, 0
         elif host.state.throttle.latency is None:
             heap, key = self._unmeasured, -host.waiting - host.to_come - host.open
         else:
             heap, key = self._ready, -(host.waiting + host.to_come) * host.time_per_url
-        heappush(heap, (key, host.arrival, ticket, host))
+        heappush(heap, (key, order, ticket, host))
         if len(heap) > 4 * self.capacity:
             heap[:] = [entry for entry in heap if entry[2] == entry[3].ticket]
             heapify(heap)
@@ -114,7 +122,7 @@ class HostPool:
             if not room:
                 return
             arrivals = self._backlog.check_out(room, now)
-            self._make_room(len(arrivals), now)
+            self._make_room(len(arrivals), self.capacity, now)
             for parked in arrivals:
                 self._admit(parked, now)
 
@@ -156,11 +164,11 @@ class HostPool:
                 host.queue(key).has_more = True
         self.place(host, now)
 
-    def _make_room(self, wanted: int, now: float) -> None:
-        excess = len(self.hosts) + wanted - self.capacity
-        if excess > 0:
-            leaving = list(islice(self._idle.values(), excess))
-            leaving += islice(self._resting.values(), excess - len(leaving))
+    def _make_room(self, wanted: int, most_working: int, now: float) -> None:
+        leaving = list(islice(self._resting.values(), max(self.working + wanted - most_working, 0)))
+        if (excess := len(self.hosts) - len(leaving) + wanted - self._most_hosts) > 0:
+            leaving += islice(self._idle.values(), max(excess, min(_SWAP, self._capacity // 8)))
+        if leaving:
             self._park(leaving, now)
 
     def _park(self, hosts: list[Host], now: float) -> None:

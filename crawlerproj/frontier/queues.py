@@ -29,7 +29,8 @@ class Queues:
     def put(self, host: Host, fetch: Fetch) -> None:
         queue = host.queue(queue_key(fetch))
         host.waiting += 1
-        if queue.is_look or (fetch.tried and self._pool.buffered < self._limits.queue_size):
+        has_room = self._pool.buffered < self._limits.queue_size or host.waiting == 1
+        if queue.is_look or (fetch.tried and has_room):
             queue.head.appendleft(fetch)
             self._pool.buffered += 1
         else:

@@ -90,7 +90,7 @@ class ItemMaker:
 
     def make(self, fetch: Fetch, response: Response) -> UrlItem:
         """Raises Stopped if the body could not be saved."""
-        self._bodies.count(len(response.body))
+        self._bodies.note(response)
         try:
             item = self._inspector.inspect(fetch, response)
         except Exception as error:

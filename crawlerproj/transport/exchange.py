@@ -37,6 +37,8 @@ class ConnectionOptions(NamedTuple):
     keeps_session: bool = True  # of TLS
     holds_resend: bool = False  # libcurl must not send it again when a reused connection dies
     if_slow: SlowConnection | None = None
+    # Asked when the answer has come. If it returns True, no other request needs the connection.
+    is_hosts_last: Callable[[], bool] | None = None
 
 
 class BodyOptions(NamedTuple):

@@ -10,7 +10,7 @@ import pycurl
 
 
 class Multi(Protocol):
-    """Runs many transfers at once. Whoever stops waiting for one must remove its handle."""
+    """Runs many transfers at once. Whoever adds a handle must remove it, if it is still in."""
 
     def setopt(self, option: int, value: Any) -> None: ...
 
@@ -62,7 +62,8 @@ class _EpollMulti:
 
     def remove_handle(self, curl: pycurl.Curl) -> None:
         self._multi.remove_handle(curl)
-        self._running.pop(curl).cancel()
+        if future := self._running.pop(curl, None):
+            future.cancel()
 
     async def aclose(self) -> None:
         for curl in list(self._running):
@@ -128,7 +129,9 @@ class _EpollMulti:
                 future.set_exception(pycurl.error(code, message))
 
     def _take(self, curl: pycurl.Curl) -> asyncio.Future[pycurl.Curl] | None:
-        """None if nobody waits for it any more."""
-        self._multi.remove_handle(curl)
+        """Returns the future of a transfer that has ended, or None if nobody waits for it.
+
+        The handle stays in, because only then can it name the connection that it has used.
+        """
         future = self._running.pop(curl)
         return None if future.cancelled() else future

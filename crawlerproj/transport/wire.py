@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+import socket
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
 from math import inf
 from typing import cast
 
@@ -13,6 +15,7 @@ from scrapy.settings import BaseSettings
 from crawlerproj.config.limits import socket_budget
 from crawlerproj.model.networks import NetworkRules, parse_ip
 from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.statuses import REDIRECTS
 from crawlerproj.transport import errors, proxies, tolerant
 from crawlerproj.transport.connector import Connector
 from crawlerproj.transport.exchange import Exchange, SlowConnection, bind_options, milliseconds
@@ -37,7 +40,7 @@ class Wire:
         self._most_connections, self._running = inf, 0
         self.headers, self.tls, self._rules = RequestHeaders(settings), TlsPolicy(settings), rules
         self._multi, self._decoding = new_multi(), asyncio.Lock()
-        self._multi.setopt(pycurl.M_MAXCONNECTS, connections)
+        self._most_idle = connections
         self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, socket_budget())
         self.fixed_options = {
             pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
@@ -65,6 +68,8 @@ class Wire:
         """Sends the request once. `is_fresh` asks for a new connection."""
         transfer, seconds = exchange.transfer, exchange.seconds_left
         self._running += 1
+        # libcurl counts the connections in use too, even those to hosts that never answer.
+        self._multi.setopt(pycurl.M_MAXCONNECTS, self._most_idle + self._running)
         if self._most_connections < inf:  # a running request must never wait for a connection
             most = max(self._most_connections, self._running)
             self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, int(most))
@@ -79,6 +84,8 @@ class Wire:
             if_slow = exchange.connection.if_slow
             running = self._watch_connection(transfer, added, if_slow) if if_slow else added
             await (self._within(running, exchange, seconds) if transfer.sink else running)
+            if _is_connection_spent(exchange):
+                _hang_up(transfer.curl)
             await self._decode_held(transfer)
             transfer.check_complete()
         except pycurl.error as error:
@@ -243,6 +250,30 @@ class Wire:
         context = tls.context_for(exchange.quirks, tls.verifies) if exchange.is_https else None
         lines = self.headers.lines(exchange.request, exchange.fetch, transfer.range_headers)
         await tolerant.converse(connection, exchange, context, lines)
+
+
+def _is_connection_spent(exchange: Exchange) -> bool:
+    """Returns True if no other URL, no redirect and no retry is likely to use the connection."""
+    is_hosts_last, transfer = exchange.connection.is_hosts_last, exchange.transfer
+    if exchange.route.proxy or not (is_hosts_last and is_hosts_last()):
+        return False
+    status = transfer.status or 0
+    if status not in REDIRECTS:
+        return status < 429
+    location = transfer.headers.get(b"Location") or b""
+    return b"://" in location[:8] and not location.startswith(exchange.fetch.origin.encode())
+
+
+def _hang_up(curl: pycurl.Curl) -> None:
+    """Ends the connection that a transfer has left idle. libcurl frees it within a second.
+
+    libcurl's own way, FORBID_REUSE, must be chosen before the answer is known.
+    """
+    if (descriptor := curl.getinfo(pycurl.ACTIVESOCKET)) >= 0:
+        connection = socket.socket(socket.AF_INET, socket.SOCK_STREAM, 0, descriptor)
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+        connection.detach()
 
 
 def _review_connection(
