@@ -26,6 +26,7 @@ from crawlerproj.engine.scrapy_internals import has_receivers, is_engine_busy, w
 from crawlerproj.engine.shortcut import Shortcut
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.frontier.backlog import Queued
+from crawlerproj.frontier.stragglers import Stragglers
 from crawlerproj.items import ITEM_KEY
 from crawlerproj.model.fetch import META_KEY, Fetch
 from crawlerproj.model.outcomes import DISALLOWED, Fault
@@ -64,6 +65,7 @@ class Scheduler(BaseScheduler):
         self._offline_out: set[Request] = set()
         self._count = crawler.stats.inc_value
         self._own_requests = 0
+        self.stragglers = Stragglers(self._frontier.frontier.limits)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -126,6 +128,9 @@ class Scheduler(BaseScheduler):
 
     def push(self, fetch: Fetch) -> None:
         """Queues one fetch: a new one, a redirect, or a retry that waits until it is due."""
+        if self._owner and (fetch.fault or fetch.due > self._frontier.now()):
+            paused_until = self._frontier.frontier.paused_until(fetch.host)
+            self.stragglers.note(fetch, max(fetch.due, paused_until))
         if self._offline is not None and self._offline.take(fetch):
             wake_engine(self._crawler)
         else:

@@ -35,6 +35,8 @@ _OFF_WIRE_PER_SLOT = 8
 _HOST_LAG, _TOTAL_LAG = 0.02, 0.25  # the latter spares an ordinary look-up a second token
 # A host is critical when its work would take this share of the time that all the rest needs.
 _CRITICAL_SHARE = 0.7
+# A request looks stalled once it has been open for this long, and for this many usual latencies.
+_STALLED_SECONDS, _STALLED_LATENCIES = 3, 10
 
 
 class ConnectOutlook(NamedTuple):
@@ -79,6 +81,11 @@ class Frontier:
         return self._backlog.size + self._pool.buffered
 
     @property
+    def hosts_with_work(self) -> int:
+        """Returns how many hosts in memory have work. A long list has more in the backlog."""
+        return self._pool.working
+
+    @property
     def has_ready(self) -> bool:
         """Returns True if some host could take a request, were the totals to allow one."""
         return self._pool.has_ready
@@ -104,6 +111,11 @@ class Frontier:
     def host(self, name: str, now: float) -> Host:
         """Returns a host, which the caller must not change."""
         return self._pool.get(name, now)
+
+    def paused_until(self, name: str) -> float:
+        """Returns when a host's Retry-After ends, if the host is in memory."""
+        host = self._pool.hosts.get(name)
+        return host.state.paused_until if host else -inf
 
     def is_open(self, fetch: Fetch) -> bool:
         return fetch in self._leases
@@ -252,6 +264,12 @@ class Frontier:
     def park(self, now: float) -> None:
         """Leaves every waiting fetch in the backlog."""
         self._pool.park_waiting(now)
+
+    def stalled(self, now: float) -> tuple[Fetch, float] | None:
+        """Returns the latest request that looks as if it will time out, and when it started."""
+        since = now - max(_STALLED_SECONDS, _STALLED_LATENCIES * self._mean_latency)
+        started = ((fetch, lease.started) for fetch, lease in reversed(self._leases.items()))
+        return next((one for one in started if one[1] < since and not one[0].retries), None)
 
     def bottleneck(self, now: float) -> str | None:
         """Returns the limit that keeps waiting fetches from starting, in the user's words."""

@@ -18,8 +18,10 @@ class Backoff:
 
     def delay(self, retry: int, random: Random) -> float:
         """Returns the wait before retry number `retry`, from 1."""
-        least = min(self.base * 2.0 ** min(retry - 1, 64), self.most / 2)
-        return least * (1 + random.random())
+        return self.least(retry) * (1 + random.random())
+
+    def least(self, retry: int) -> float:
+        return min(self.base * 2.0 ** min(retry - 1, 64), self.most / 2)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from crawlerproj.engine.frontier_service import FrontierService
 from crawlerproj.engine.gc_tuning import tune_gc
 from crawlerproj.engine.scrapy_internals import wake_engine
 from crawlerproj.engine.shutdown import OFFLINE
-from crawlerproj.run.bottlenecks import BottleneckWatch
+from crawlerproj.run.bottlenecks import BottleneckWatch, command_for_many_hosts
 from crawlerproj.run.notices import opening_notices
 from crawlerproj.run.setup import Run
 from crawlerproj.run.watching import ProgressWatch
@@ -45,7 +45,8 @@ class RunLoop:
         await run.reuse.read_new_columns(run.shutdown, run.console)
         await self._read_ahead()
         self._begin()
-        watch, progress = BottleneckWatch(run.console), ProgressWatch(run)
+        faster_command = command_for_many_hosts(run.settings, run.secrets)
+        watch, progress = BottleneckWatch(run.console, faster_command), ProgressWatch(run)
         while not run.shutdown.reason:
             is_busy = self.work(time.monotonic() + _WORK_TIME)
             run.prover.step(is_idle=not is_busy and self._is_idle())

@@ -6,12 +6,14 @@ from collections import deque
 from math import inf
 from pathlib import Path
 
+from crawlerproj.engine.frontier_service import FrontierService
 from crawlerproj.outputs.wording import duration_text
 from crawlerproj.run.setup import Run
 
 logger = logging.getLogger(__name__)
 
-_RATE_INTERVALS = 5  # the rate is that of the last few, so that the ETA follows the run
+_INTERVAL = 0.2  # between two estimates
+_RATE_MARKS = 1500  # the rate is that of the last five minutes, so that the ETA follows the run
 
 
 class ProgressWatch:
@@ -21,7 +23,8 @@ class ProgressWatch:
         self._run, settings, now = run, run.settings, time.monotonic()
         self._interval = settings["LOGSTATS_INTERVAL"] or inf
         self._due = now + self._interval
-        self._marks = deque([(now, 0)], maxlen=_RATE_INTERVALS)
+        self._marks = deque([(now, 0)], maxlen=_RATE_MARKS)
+        self._frontier = FrontierService.of(run.crawler).frontier
         self._metrics = None
         run.console.log(f"Started on {run.arguments.label}.")
         if settings["METRICS_FILE"] and not settings["DRY_RUN"] and self._interval < inf:
@@ -32,18 +35,34 @@ class ProgressWatch:
 
     def update(self, is_total_known: bool) -> None:
         run, now = self._run, time.monotonic()
-        outcomes, total = run.recorder.outcomes, run.seeder.urls - run.seeder.resumed
-        run.console.show_progress(outcomes, total, is_total_known)
-        if now < self._due:
+        if now < min(self._due, self._marks[-1][0] + _INTERVAL):
             return
-        self._due, done = now + self._interval, outcomes.total()
-        since, done_before = self._marks[0]
+        outcomes, total = run.recorder.outcomes, run.seeder.urls - run.seeder.resumed
+        done, (since, done_before) = outcomes.total(), self._marks[0]
         self._marks.append((now, done))
         rate = (done - done_before) / (now - since)
-        run.console.log_progress(
-            progress_line(done, total, is_total_known, outcomes["failed"], rate)
-        )
-        self._write_metrics(total, has_counts=True)
+        left = self._seconds_left(total - done, rate, now) if is_total_known else None
+        run.console.show_progress(outcomes, total, is_total_known)
+        if now >= self._due:
+            self._due = now + self._interval
+            run.console.log_progress(
+                progress_line(done, total, is_total_known, outcomes["failed"], rate, left)
+            )
+            self._write_metrics(total, has_counts=True)
+
+    def _seconds_left(self, urls: int, rate: float, now: float) -> float | None:
+        """Returns the time for the URLs that flow at this rate, and then for the slowest.
+
+        It is None while there is no rate to go by, and while the crawl waits out an outage.
+        """
+        stragglers, stalled = self._run.scheduler.stragglers, self._frontier.stalled(now)
+        flowing = max(urls - len(stragglers) - bool(stalled), 0)
+        if self._frontier.is_paused or (flowing and not rate):
+            return None
+        seconds = stragglers.seconds_left(now, stalled)
+        if self._run.prover.is_busy:  # a second look may ask for the slowest failures again
+            seconds += stragglers.slowest_attempt
+        return seconds + (flowing / rate if flowing else 0)
 
     def _write_metrics(self, total: int, has_counts: bool) -> None:
         if not self._metrics:
@@ -56,8 +75,10 @@ class ProgressWatch:
             logger.info("METRICS_FILE could not be rewritten: %s.", error.strerror)
 
 
-def progress_line(done: int, total: int, is_total_known: bool, failed: int, rate: float) -> str:
-    eta = duration_text(max(total - done, 0) / rate) if rate and is_total_known else "unknown"
+def progress_line(
+    done: int, total: int, is_total_known: bool, failed: int, rate: float, left: float | None
+) -> str:
+    eta = "unknown" if left is None else duration_text(left)
     return (
         f"Progress: {done:,} of {total:,}{'' if is_total_known else '+'} URLs, {failed:,} failed,"
         f" {rate:,.{0 if rate >= 10 else 1}f}/s, ETA {eta}"

@@ -216,6 +216,8 @@ class UrlsSpider(Spider):
     def admit_item(self, item: object) -> bool:
         if not isinstance(item, UrlItem):
             return True
+        if target := item.result.target:
+            self.run.scheduler.stragglers.forget(target.id, target.address.host)
         is_admitted = self.run.prover.admit(item)
         if is_admitted and self._folder:
             self._folder.commit(item)

@@ -2,11 +2,18 @@
 
 import logging
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from crawlerproj.frontier.limits import Limits
+from crawlerproj.frontier.stragglers import Stragglers
 from crawlerproj.model.exits import Exit
+from crawlerproj.model.fetch import Fetch, Refetch, Target
+from crawlerproj.model.outcomes import Fault
+from crawlerproj.model.sightings import Signature
+from crawlerproj.model.urls import address_of
 from crawlerproj.outputs.logs import hide_in_logs
 from crawlerproj.outputs.metrics import write_metrics
 from crawlerproj.outputs.summary import Summary
@@ -25,9 +32,9 @@ def gauge(path, name, labels=""):
 @pytest.mark.parametrize(
     "facts, line",
     [
-        ((1200, 4800, True, 12, 20), "1,200 of 4,800 URLs, 12 failed, 20/s, ETA 3 min"),
-        ((5, 9, False, 0, 0.5), "5 of 9+ URLs, 0 failed, 0.5/s, ETA unknown"),
-        ((0, 9, True, 0, 0), "0 of 9 URLs, 0 failed, 0.0/s, ETA unknown"),
+        ((1200, 4800, True, 12, 20, 180), "1,200 of 4,800 URLs, 12 failed, 20/s, ETA 3 min"),
+        ((5, 9, False, 0, 0.5, None), "5 of 9+ URLs, 0 failed, 0.5/s, ETA unknown"),
+        ((0, 9, True, 0, 0, None), "0 of 9 URLs, 0 failed, 0.0/s, ETA unknown"),
     ],
 )
 def test_the_progress_line(facts, line):
@@ -47,6 +54,50 @@ def test_a_run_can_be_watched_in_its_log_and_its_metrics(serve, launch, tmp_path
     run.process.terminate()
     assert "Progress" not in run.wait().stderr and "3 rows in" in log.read_text()
     assert (gauge(metrics, "running"), gauge(metrics, "exit_code")) == (0, 143)
+
+
+@pytest.mark.parametrize(
+    "answer, least",
+    [(page(status=500), 150), (page(status=429, headers={"Retry-After": "280"}), 420)],
+    ids=["backoff", "Retry-After"],
+)
+def test_the_estimate_counts_the_retries_to_come(serve, launch, tmp_path, answer, least):
+    web, log = (
+        serve(lambda seen: answer if seen.path == "/bad" else page(), hosts=2),
+        tmp_path / "l",
+    )
+    urls = [web.url("/bad", 1), *(web.url(f"/{number}") for number in range(20))]
+    waits = {"RETRY_TIMES": 3, "RETRY_BACKOFF_BASE": 50, "RETRY_BACKOFF_MAX": 100}
+    launch(urls, LOG_FILE=log, LOGSTATS_INTERVAL=0.1, **waits)
+    line = r"20 of 21 URLs.*ETA (\d+) min"
+    wait_until(lambda: log.exists() and re.search(line, log.read_text()))
+    assert least <= 60 * int(re.search(line, log.read_text())[1]) <= least + 120
+
+
+def test_stragglers_are_expected_to_fail_as_before_until_they_have_a_result():
+    stragglers = Stragglers(Limits(retries=3, timeout=30))
+    dead, new = (Fetch.of(Target(address_of("https://a.test/"), id)) for id in (1, 2))
+    dead.elapsed = 10
+    dead.retry_at(101, Fault("timeout", ""), 100)
+    stragglers.note(dead, dead.due)
+    assert stragglers.seconds_left(100) == 1 + 10 + 3 + 10 + 6 + 30
+    assert stragglers.seconds_left(100, stalled=(new, 95)) == 25 + 1.5 + 30 + 3 + 30 + 6 + 30
+    stragglers.forget(1, "a.test")
+    assert (stragglers.seconds_left(100), len(stragglers)) == (0, 0)
+    confirm = Refetch("confirm", 100, Signature("timeout"))
+    stragglers.note(Fetch.of(new.target._replace(refetch=confirm)), 130)
+    assert stragglers.seconds_left(100) == 30 + 30
+
+
+def test_a_long_list_of_hosts_is_told_the_command_that_is_not_held_back(serve, launch, tmp_path):
+    web, log = serve(hosts=300), tmp_path / "job.log"
+    urls = [web.url(f"/wait/2?{number}", number % 300) for number in range(6000)]
+    launch(urls, LOG_FILE=log, MY_TOKEN="pw")
+    wait_until(lambda: log.exists() and "held back by" in log.read_text())
+    command = shlex.split(re.search("this command would not be: (.*)", log.read_text())[1])
+    assert command[:3] == ["scrapy", "crawl", "urls"] and f"LOG_FILE={log}" in command
+    assert command[command.index("CONCURRENT_REQUESTS=1000") - 1] == "-s"
+    assert "MY_TOKEN=***" in command
 
 
 def test_a_quiet_run_logs_its_summary_and_no_progress(serve, launch, tmp_path):
