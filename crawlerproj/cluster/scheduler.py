@@ -215,6 +215,9 @@ class BatchScheduler(Scheduler):
         if task is None or task.worker not in (None, report.worker):
             return
         self._planner.take(report, self._frontier.now())
+        for fetch in report.fetches:
+            if fetch.fault:
+                self.stragglers.note(fetch, max(fetch.due, self._frontier.now()))
         self._items += report.items
         self._losses = 0 if report.items else self._losses
         self._needs_share = self._needs_share or report.needs_share

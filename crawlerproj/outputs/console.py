@@ -3,10 +3,10 @@
 import logging
 import os
 import sys
-import time
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 from scrapy.settings import BaseSettings
 
@@ -14,17 +14,44 @@ from crawlerproj.outputs.escaping import escape_controls
 from crawlerproj.outputs.logs import hide, log_at_any_level, log_level
 from crawlerproj.outputs.stdout import StandardOutput
 from crawlerproj.outputs.summary import Summary
+from crawlerproj.outputs.wording import duration_text
 
 logger = logging.getLogger("crawlerproj")
 
-_REFRESH = 0.2  # seconds between two drawings of the progress bar
+
+class Progress(NamedTuple):
+    """How far a run has come, for the bar and the log."""
+
+    outcomes: Counter[str]
+    total: int
+    is_total_known: bool
+    rate: float
+    seconds_left: float | None
+
+    @property
+    def total_text(self) -> str:
+        return f"{self.total:,}{'' if self.is_total_known else '+'}"
+
+    @property
+    def rate_text(self) -> str:
+        return f"{self.rate:,.{0 if self.rate >= 10 else 1}f}/s"
+
+    @property
+    def eta_text(self) -> str:
+        return "unknown" if self.seconds_left is None else duration_text(self.seconds_left)
+
+    def line(self) -> str:
+        return (
+            f"Progress: {self.outcomes.total():,} of {self.total_text} URLs,"
+            f" {self.outcomes['failed']:,} failed, {self.rate_text}, ETA {self.eta_text}"
+        )
 
 
 class Console:
     """Sends each message to the terminal, to the log or to both, as the settings ask."""
 
     def __init__(self, settings: BaseSettings, secrets: Collection[str] = ()) -> None:
-        level, self._secrets = log_level(settings), secrets
+        level, self.secrets = log_level(settings), secrets
         self.is_quiet = level >= logging.ERROR
         self._has_log_file = bool(settings["LOG_FILE"])
         self._log_is_shown = level <= logging.INFO and not self._has_log_file
@@ -43,14 +70,14 @@ class Console:
         if not self.is_quiet and not self._log_is_shown:
             self._print(message)
 
-    def show_progress(self, outcomes: Counter[str], total: int, is_total_known: bool) -> None:
+    def show_progress(self, progress: Progress) -> None:
         if not self._wants_bar:
             return
         if self._bar is None:
             self._bar = ProgressBar()
             if self._output:
                 self._output.printer = self._bar.print_above
-        self._bar.update(outcomes, total, is_total_known)
+        self._bar.update(progress)
 
     def end_progress(self) -> None:
         bar, self._bar, self._wants_bar = self._bar, None, False
@@ -79,7 +106,7 @@ class Console:
             self._print(line)
 
     def _print(self, line: str) -> None:
-        line = escape_controls(hide(line, self._secrets))
+        line = escape_controls(hide(line, self.secrets))
         with suppress(OSError):  # The terminal may have closed.
             if self._bar:
                 self._bar.print_above(line + "\n")
@@ -102,13 +129,12 @@ class ProgressBar:
     def __init__(self) -> None:
         # Rich is slow to import, and a run with no terminal does not need it.
         from rich.console import Console as RichConsole
-        from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+        from rich.progress import BarColumn, TextColumn
+        from rich.progress import Progress as RichProgress
 
-        self._progress = Progress(
+        self._progress = RichProgress(
             BarColumn(bar_width=20),
             TextColumn("{task.fields[counts]}"),
-            TextColumn("ETA"),
-            TimeRemainingColumn(),
             console=RichConsole(stderr=True, highlight=False),
             auto_refresh=False,
             transient=True,
@@ -116,19 +142,15 @@ class ProgressBar:
             redirect_stderr=False,
         )
         self._task = self._progress.add_task("", total=None, counts="")
-        self._shown_at = 0.0
         self._progress.start()
 
-    def update(self, outcomes: Counter[str], total: int, is_total_known: bool) -> None:
-        if time.monotonic() - self._shown_at < _REFRESH:
-            return
-        self._shown_at, done = time.monotonic(), outcomes.total()
-        rate = self._progress.tasks[0].speed or 0
+    def update(self, progress: Progress) -> None:
+        outcomes, done = progress.outcomes, progress.outcomes.total()
         counts = (
-            f"{done:,}/{total:,}{'' if is_total_known else '+'}  [green]{outcomes['ok']:,} ok[/]"
-            f"  [red]{outcomes['failed']:,} failed[/]  {rate:,.{0 if rate >= 10 else 1}f}/s"
+            f"{done:,}/{progress.total_text}  [green]{outcomes['ok']:,} ok[/]"
+            f"  [red]{outcomes['failed']:,} failed[/]  {progress.rate_text} ETA {progress.eta_text}"
         )
-        known = total if is_total_known else None
+        known = progress.total if progress.is_total_known else None
         with suppress(OSError):  # The terminal may have closed.
             self._progress.update(
                 self._task, completed=done, total=known, counts=counts, refresh=True

@@ -45,7 +45,7 @@ class RunLoop:
         await run.reuse.read_new_columns(run.shutdown, run.console)
         await self._read_ahead()
         self._begin()
-        faster_command = command_for_many_hosts(run.settings, run.secrets)
+        faster_command = command_for_many_hosts(run.settings, run.console.secrets)
         watch, progress = BottleneckWatch(run.console, faster_command), ProgressWatch(run)
         while not run.shutdown.reason:
             is_busy = self.work(time.monotonic() + _WORK_TIME)

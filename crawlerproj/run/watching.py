@@ -7,7 +7,7 @@ from math import inf
 from pathlib import Path
 
 from crawlerproj.engine.frontier_service import FrontierService
-from crawlerproj.outputs.wording import duration_text
+from crawlerproj.outputs.console import Progress
 from crawlerproj.run.setup import Run
 
 logger = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ _RATE_MARKS = 1500  # the rate is that of the last five minutes, so that the ETA
 
 
 class ProgressWatch:
-    """Updates the bar whenever it is asked to, and the log and metrics each LOGSTATS_INTERVAL."""
+    """Updates the bar five times a second, and the log and metrics each LOGSTATS_INTERVAL."""
 
     def __init__(self, run: Run) -> None:
         self._run, settings, now = run, run.settings, time.monotonic()
@@ -42,12 +42,11 @@ class ProgressWatch:
         self._marks.append((now, done))
         rate = (done - done_before) / (now - since)
         left = self._seconds_left(total - done, rate, now) if is_total_known else None
-        run.console.show_progress(outcomes, total, is_total_known)
+        progress = Progress(outcomes, total, is_total_known, rate, left)
+        run.console.show_progress(progress)
         if now >= self._due:
             self._due = now + self._interval
-            run.console.log_progress(
-                progress_line(done, total, is_total_known, outcomes["failed"], rate, left)
-            )
+            run.console.log_progress(progress.line())
             self._write_metrics(total, has_counts=True)
 
     def _seconds_left(self, urls: int, rate: float, now: float) -> float | None:
@@ -73,13 +72,3 @@ class ProgressWatch:
             self._metrics.write(total, tally, time.monotonic() - run.started)
         except OSError as error:  # the crawl goes on; if the last write fails too, it exits 1
             logger.info("METRICS_FILE could not be rewritten: %s.", error.strerror)
-
-
-def progress_line(
-    done: int, total: int, is_total_known: bool, failed: int, rate: float, left: float | None
-) -> str:
-    eta = "unknown" if left is None else duration_text(left)
-    return (
-        f"Progress: {done:,} of {total:,}{'' if is_total_known else '+'} URLs, {failed:,} failed,"
-        f" {rate:,.{0 if rate >= 10 else 1}f}/s, ETA {eta}"
-    )

@@ -3,6 +3,7 @@
 import logging
 import re
 import shlex
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,14 +15,14 @@ from crawlerproj.model.fetch import Fetch, Refetch, Target
 from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.sightings import Signature
 from crawlerproj.model.urls import address_of
+from crawlerproj.outputs.console import Progress
 from crawlerproj.outputs.logs import hide_in_logs
 from crawlerproj.outputs.metrics import write_metrics
 from crawlerproj.outputs.summary import Summary
 from crawlerproj.run.configure import metrics_settings
-from crawlerproj.run.watching import progress_line
 from crawlerproj.transport import bodies
 from tests.support.crawling import project_settings
-from tests.support.web import page, wait_until
+from tests.support.web import after, page, wait_until
 
 
 def gauge(path, name, labels=""):
@@ -32,13 +33,16 @@ def gauge(path, name, labels=""):
 @pytest.mark.parametrize(
     "facts, line",
     [
-        ((1200, 4800, True, 12, 20, 180), "1,200 of 4,800 URLs, 12 failed, 20/s, ETA 3 min"),
-        ((5, 9, False, 0, 0.5, None), "5 of 9+ URLs, 0 failed, 0.5/s, ETA unknown"),
-        ((0, 9, True, 0, 0, None), "0 of 9 URLs, 0 failed, 0.0/s, ETA unknown"),
+        (
+            (Counter(ok=1188, failed=12), 4800, True, 20, 180),
+            "1,200 of 4,800 URLs, 12 failed, 20/s, ETA 3 min",
+        ),
+        ((Counter(ok=5), 9, False, 0.5, None), "5 of 9+ URLs, 0 failed, 0.5/s, ETA unknown"),
+        ((Counter(), 9, True, 0, None), "0 of 9 URLs, 0 failed, 0.0/s, ETA unknown"),
     ],
 )
 def test_the_progress_line(facts, line):
-    assert progress_line(*facts) == f"Progress: {line}"
+    assert Progress(*facts).line() == f"Progress: {line}"
 
 
 def test_a_run_can_be_watched_in_its_log_and_its_metrics(serve, launch, tmp_path):
@@ -90,8 +94,8 @@ def test_stragglers_are_expected_to_fail_as_before_until_they_have_a_result():
 
 
 def test_a_long_list_of_hosts_is_told_the_command_that_is_not_held_back(serve, launch, tmp_path):
-    web, log = serve(hosts=300), tmp_path / "job.log"
-    urls = [web.url(f"/wait/2?{number}", number % 300) for number in range(6000)]
+    web, log = serve(lambda _: after(2), hosts=300), tmp_path / "job.log"
+    urls = [web.url(f"/{number}", number % 300) for number in range(6000)]
     launch(urls, LOG_FILE=log, MY_TOKEN="pw")
     wait_until(lambda: log.exists() and "held back by" in log.read_text())
     command = shlex.split(re.search("this command would not be: (.*)", log.read_text())[1])
