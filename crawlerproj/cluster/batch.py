@@ -75,6 +75,7 @@ class BatchReport:
     robots: list[tuple[Fetch, RobotsResult]] = field(default_factory=list)
     hosts: list[ReturnedHost] = field(default_factory=list)
     slots: int = 0  # that it still holds
+    passes_slots_on: bool = False  # Its worker's next batch will use them, so they will stay held.
     is_final: bool = True
 
     # Of the worker as a whole.

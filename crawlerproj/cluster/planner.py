@@ -60,7 +60,7 @@ class Task:
     done: set[Hashable] = field(default_factory=set)  # keys of the fetches reported
     left_open: dict[str, int] = field(default_factory=dict)  # on hosts that it has returned
     worker: str | None = None  # known once it has returned
-    returned_at: float = -inf
+    frees_slots_until: float = -inf
     urls: int = 0
     slots: float = 0  # wanted, as are the rate and the load
     rate: float = 0
@@ -138,7 +138,7 @@ class Planner:
     def take(self, report: BatchReport, now: float) -> None:
         task = self.tasks[report.number]
         if task.worker is None:
-            task.returned_at = now
+            task.frees_slots_until = now if report.passes_slots_on else now + _LEAST_SECONDS
             self._fit_size(report)
         task.worker, task.batch.slots, task.batch.hosts = report.worker, report.slots, []
         task.done.update(item.result.id for item in report.items if isinstance(item, UrlItem))
@@ -183,7 +183,7 @@ class Planner:
 
     def _time_share(self, batch: Batch, now: float) -> float:
         """Returns a factor that shortens a batch if more slots are about to become free."""
-        recent = (task for task in self.tasks.values() if now < task.returned_at + _LEAST_SECONDS)
+        recent = (task for task in self.tasks.values() if now < task.frees_slots_until)
         coming = sum(task.batch.slots for task in recent)
         return max(batch.slots / (batch.slots + coming), _LEAST_TIME_SHARE)
 

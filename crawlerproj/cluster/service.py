@@ -14,6 +14,7 @@ from crawlerproj.downloader import downloader_of
 from crawlerproj.engine.frontier_service import FrontierService
 from crawlerproj.engine.ordinary import OrdinaryFetch
 from crawlerproj.engine.scrapy_internals import requests_in_engine, wake_engine
+from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.frontier.attempts import AttemptResult
 from crawlerproj.frontier.host import Host
 from crawlerproj.frontier.robots import RobotsResult
@@ -24,6 +25,9 @@ _MOST_BYTES = 16 << 20  # roughly, of a report
 _SLOW_SECONDS, _SLOW_LATENCIES = 0.25, 3
 _STALL = 0.25  # A batch ends early if it starts nothing for this share of its time.
 _QUICK_ANSWER = 0.05
+# Slots that are passed on wait this long for the next batch. After so many batches in a row they
+# all go back to the driver, which shares them out anew.
+_NEXT_BATCH_WITHIN, _MOST_PASSED_ON = 1.5, 8
 
 
 class LiveBatch:
@@ -41,6 +45,7 @@ class LiveBatch:
         self.slots = batch.slots  # that new requests may use; the driver counts the batch's
         self.last_start = -inf
         self.has_returned = False
+        self.passes_slots_on = False  # to later batches in this process, as long as they use them
         self.failures = self.size = 0
 
     @property
@@ -63,6 +68,7 @@ class BatchService(FrontierService):
         # Tells whether a fetch goes on asking its host after its page has come, as in rendering.
         self.asks_again: Callable[[Fetch], bool] = lambda _: False
         self.batches: list[LiveBatch] = []
+        self._times_passed_on, self._passed_on_at = 0, -inf
         self._holders: dict[str, LiveBatch] = {}
 
     def now(self) -> float:
@@ -98,12 +104,29 @@ class BatchService(FrontierService):
         return bool(is_asking or self._direct or self._slotless)
 
     def close(self, live: LiveBatch) -> None:
-        live.closed_at = self.now()
-        for name in live.hosts:
-            self._withdraw(live, self.frontier.host(name, live.closed_at))
+        """Lets the batch start no more requests, and decides whether its slots stay here.
+
+        A running batch cannot be sent more slots. So the next must either wait until this one's
+        requests have ended, or use their slots as they become free.
+        """
+        now = live.closed_at = self.now()
+        hosts = [self.frontier.host(name, now) for name in live.hosts]
+        may_pass_on = self._times_passed_on < _MOST_PASSED_ON and not live.is_full
+        live.passes_slots_on = (
+            may_pass_on and self.frontier.has_ready and _are_interchangeable(hosts)
+        )
+        if live.passes_slots_on:
+            live.slots -= 1  # The driver needs a free one to send the next batch.
+            self._times_passed_on, self._passed_on_at = self._times_passed_on + 1, now
+        else:
+            self._times_passed_on = 0
+        for host in hosts:
+            self._withdraw(live, host)
 
     def unfinished_of(self, live: LiveBatch) -> list[Fetch]:
         """Returns the batch's fetches that are anywhere from the downloader to the pipeline."""
+        if not live.unreported:
+            return []
         requests = requests_in_engine(self._crawler) | downloader_of(self._crawler).active
         fetches = {request.meta.get(META_KEY) for request in requests} | live.own_requests
         return [fetch for fetch in fetches if fetch and key_of(fetch) in live.unreported]
@@ -126,12 +149,17 @@ class BatchService(FrontierService):
         # Other batches' requests may be using its slots.
         lent = self.frontier.slots_in_use - sum(other.batch.slots for other in others)
         has_connecting = any(map(self.frontier.is_connecting, unfinished))  # they share one
-        live.slots = min(live.slots, max(self.slots_needed(live) + has_connecting, 1))
+        needs = sum(not self.frontier.is_connecting(fetch) for fetch in unfinished) + has_connecting
+        keeps_slots = live.passes_slots_on and self._has_use_for_slots(now)
+        if not keeps_slots:
+            live.slots = min(live.slots, max(needs, 1))
+        report.passes_slots_on = live.passes_slots_on
         report.slots = live.batch.slots = min(live.batch.slots, max(live.slots, lent))
         # The last batch stays for the middlewares' own requests.
-        report.is_final = not live.hosts and (lent <= 0 if others else self._is_idle())
+        is_spent = not live.hosts and not (keeps_slots and live.slots)
+        report.is_final = is_spent and (lent <= 0 if others else self._is_idle())
         live.report, live.has_returned = BatchReport(report.number, report.worker), True
-        if others and not live.hosts:
+        if others and is_spent:
             live.slots = 0
         if report.is_final:
             self.batches.remove(live)
@@ -197,6 +225,14 @@ class BatchService(FrontierService):
             if self.frontier.needs_trial_from_driver(host):
                 self._withdraw(live, host)
 
+    def _has_use_for_slots(self, now: float) -> bool:
+        """Returns True if a batch can use the slots that were passed on, or one is about to come."""
+        if not self._times_passed_on or Shutdown.of(self._crawler).reason:
+            return False
+        if any(live.closed_at is None for live in self.batches):
+            return self.frontier.has_ready
+        return now < self._passed_on_at + _NEXT_BATCH_WITHIN
+
     def _batch_of(self, fetch: Fetch) -> LiveBatch | None:
         key = None if isinstance(fetch, OrdinaryFetch) else key_of(fetch)
         return next((live for live in self.batches if key in live.unreported), None)
@@ -256,3 +292,14 @@ def _picklable(fetch: Fetch) -> Fetch:
         meta = {key: value for key, value in overrides["meta"].items() if can_pickle(value)}
         fetch.request_overrides = overrides | {"meta": meta}
     return fetch
+
+
+def _are_interchangeable(hosts: list[Host]) -> bool:
+    """Returns True if the next batch will not miss the hosts that still have requests open.
+
+    That is so on a list of domains, where each has little left and many others have not begun.
+    """
+    busy = [host for host in hosts if host.open]
+    spare = sum(1 for host in hosts if host.waiting and not host.open)
+    have_little = all(host.waiting + host.to_come <= host.own.concurrency for host in busy)
+    return have_little and 2 * spare >= len(busy) > 0

@@ -98,7 +98,8 @@ class WorkerSpider(UrlsSpider):
         service.begin(live)
         is_cpu_bound = await self._work(live)
         service.close(live)
-        await self._wait_for_answers(live)
+        if not live.passes_slots_on:
+            await self._wait_for_answers(live)
         report = service.make_report(live)
         report.is_cpu_bound = is_cpu_bound
         if not report.is_final:
