@@ -67,12 +67,14 @@ def command_for_many_hosts(settings: BaseSettings, secrets: Collection[str]) -> 
     """
     program, *words = sys.argv or [""]
     is_chosen = (settings.getpriority("CONCURRENT_REQUESTS") or 0) > SETTINGS_PRIORITIES["project"]
-    if is_chosen or words[:1] != ["crawl"]:
+    name = Path(program.removesuffix("__main__.py")).name
+    if is_chosen or name not in ("scrapy", "crawlerproj"):
         return None
+    if words[:1] != ["crawl"]:  # Scrapy takes the name of the command out of sys.argv.
+        words.insert(0, "crawl")
     words += ["-s", f"CONCURRENT_REQUESTS={_AT_ONCE_FOR_MANY_HOSTS}"]
     if (cores := os.cpu_count() or 1) > 1:
         words += ["-s", f"PROCESSES={'auto' if cores <= _MOST_PROCESSES else _MOST_PROCESSES}"]
-    name = "crawlerproj" if Path(program).name == "crawlerproj" else "scrapy"
     command = shlex.join([name, *(_masked(word, secrets) for word in words)])
     if socket_budget() < _DESCRIPTORS_FOR_MANY_HOSTS:
         return f"{command}  # once the hard limit on open files (ulimit -Hn) is 8192 or more"
