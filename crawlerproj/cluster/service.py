@@ -226,7 +226,7 @@ class BatchService(FrontierService):
                 self._withdraw(live, host)
 
     def _has_use_for_slots(self, now: float) -> bool:
-        """Returns True if a batch can use the slots that were passed on, or one is about to come."""
+        """Returns True if a batch can use the slots that were passed on, or one is on its way."""
         if not self._times_passed_on or Shutdown.of(self._crawler).reason:
             return False
         if any(live.closed_at is None for live in self.batches):
