@@ -22,8 +22,8 @@ from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.sightings import Sighting
 from crawlerproj.outputs.console import Console
 from crawlerproj.outputs.logs import log_level
-from crawlerproj.run.bottlenecks import BottleneckWatch
 from crawlerproj.run.probing import needs_probes
+from crawlerproj.run.watching import BottleneckWatch
 from crawlerproj.scheduler import Scheduler
 from crawlerproj.spiders.urls import UrlsSpider
 

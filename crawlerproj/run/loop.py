@@ -7,10 +7,9 @@ from crawlerproj.engine.frontier_service import FrontierService
 from crawlerproj.engine.gc_tuning import tune_gc
 from crawlerproj.engine.scrapy_internals import wake_engine
 from crawlerproj.engine.shutdown import OFFLINE
-from crawlerproj.run.bottlenecks import BottleneckWatch, command_for_many_hosts
 from crawlerproj.run.notices import opening_notices
 from crawlerproj.run.setup import Run
-from crawlerproj.run.watching import ProgressWatch
+from crawlerproj.run.watching import BottleneckWatch, ProgressWatch, command_for_many_hosts
 
 COMMIT_INTERVAL = 0.05
 
