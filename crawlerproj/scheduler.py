@@ -97,7 +97,7 @@ class Scheduler(BaseScheduler):
         return True
 
     def has_pending_requests(self) -> bool:
-        """The engine's own requests count, or it could close just before a redirect is queued."""
+        """Returns True while any request waits or is open, since an open one may redirect."""
         return bool(len(self) or self._own_requests) or is_engine_busy(self._crawler)
 
     @property

@@ -70,7 +70,7 @@ class WorkerFrontier(Frontier):
             host.queue(queue_key(fetch)).head.append(fetch)
         host.waiting += len(fetches)
         self._pool.buffered += len(fetches)
-        self._pool.place(host, now)
+        self._pool.refile(host, now)
 
     def withdraw(self, host: Host, now: float) -> list[Fetch]:
         """Removes and returns the host's waiting fetches."""
@@ -81,7 +81,7 @@ class WorkerFrontier(Frontier):
             if queue.has_more:
                 fetches += self._backlog.take(host.name, queue.key, host.waiting)[0]
         host.queues, host.waiting = {}, 0
-        self._pool.place(host, now)
+        self._pool.refile(host, now)
         return fetches
 
     def release(

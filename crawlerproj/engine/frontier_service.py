@@ -195,7 +195,7 @@ class FrontierService(Service):
         # Retries show whether the server is overloaded, so they have a line of their own.
         line = address, fetch.retries > 0 or fetch.target.is_look
         async with self._server_lines.setdefault(line, asyncio.Lock()):
-            while not self.frontier.take_server_turn(fetch, address, self.now()):
+            while not self.frontier.try_server(fetch, address, self.now()):
                 wait = self.frontier.servers.ready_at(address) - self.now()
                 await asyncio.sleep(min(wait, _SERVER_POLL))  # the pace may rise meanwhile
             await self.wait_for_slot(fetch)

@@ -30,7 +30,7 @@ from crawlerproj.model.fetch import Fetch, HostCondition
 from crawlerproj.model.urls import Address
 
 _RELEASED_AT_ONCE = 256
-_MOVES_AT_ONCE = 256  # that yield no fetch; then the event loop has its turn
+_MOVES_AT_ONCE = 256  # that yield no fetch; before other work may run
 _OFF_WIRE_PER_SLOT = 8
 _HOST_LAG, _TOTAL_LAG = 0.02, 0.25  # the latter spares an ordinary look-up a second token
 # A host is critical when its work would take this share of the time that all the rest needs.
@@ -127,7 +127,7 @@ class Frontier:
             if host := self._pool.hosts.get(name):
                 host.queue(key).has_more = True
                 host.waiting += count
-                self._pool.place(host, now)
+                self._pool.refile(host, now)
             else:
                 parked[name] += count
         self._backlog.credit(parked)
@@ -144,13 +144,13 @@ class Frontier:
         else:
             host = pool.get(fetch.host, now)
             self._queues.put(host, fetch)
-            pool.place(host, now)
+            pool.refile(host, now)
 
     def set_robots(self, address: Address, result: RobotsResult, now: float) -> None:
         """Takes in how the fetch of an origin's robots.txt ended, which lets its pages go on."""
         host = self._pool.get(address.host, now)
         host.set_robots(address.origin, result, now)
-        self._pool.place(host, now)
+        self._pool.refile(host, now)
 
     def next(self, now: float) -> Fetch | None:
         """Returns a fetch that is now open and must be finished, or one with a `skip_reason`."""
@@ -169,7 +169,7 @@ class Frontier:
                 choice = self._queues.choose(host, now)
                 if choice and not choice.fetch.skip_reason:
                     self._start(host, choice.fetch, now, choice.is_trial)
-                pool.place(host, now)
+                pool.refile(host, now)
                 if choice:
                     return choice.fetch
             elif self._backlog.next_due > now:
@@ -192,7 +192,7 @@ class Frontier:
         if host.free_at > now:
             return False
         self._start(host, fetch, now)
-        self._pool.place(host, now)
+        self._pool.refile(host, now)
         return True
 
     def lend_slot(self, fetch: Fetch) -> None:
@@ -213,7 +213,7 @@ class Frontier:
             self._pool.off_wire -= 1
         return True
 
-    def take_server_turn(self, fetch: Fetch, address: str, now: float) -> bool:
+    def try_server(self, fetch: Fetch, address: str, now: float) -> bool:
         """Returns True if the pace of a shared server lets an open fetch go on now."""
         if self.servers.ready_at(address) > now:
             return False
@@ -250,7 +250,7 @@ class Frontier:
         if not lease.has_slot:
             self._pool.off_wire -= 1
         fetch.host_condition = host.finish(lease, fetch, result, now)
-        self._pool.place(host, now)
+        self._pool.refile(host, now)
         if result is None:
             return
         if result.address and self.limits.autothrottle and result.status not in host.own.accepted:

@@ -74,8 +74,8 @@ class HostPool:
             self._admit(self._backlog.check_out_named(name), now)
         return self.hosts[name]
 
-    def place(self, host: Host, now: float) -> None:
-        """Files a host anew after any change to it."""
+    def refile(self, host: Host, now: float) -> None:
+        """Puts a host into the state and the heap that fit it, after any change to it."""
         name = host.name
         host.ticket = ticket = next(self._tickets)
         self._idle.pop(name, None)
@@ -113,7 +113,7 @@ class HostPool:
         while snoozed and snoozed[0][0] <= now:
             _, _, ticket, host = heappop(snoozed)
             if ticket == host.ticket:
-                self.place(host, now)
+                self.refile(host, now)
         while self._backlog.next_wake <= now:
             room = self.capacity - self.working
             if self.has_ready and room < min(_SWAP, self.capacity // 2):
@@ -162,7 +162,7 @@ class HostPool:
         if host.waiting:
             for key in self._backlog.queues(host.name):
                 host.queue(key).has_more = True
-        self.place(host, now)
+        self.refile(host, now)
 
     def _make_room(self, wanted: int, most_working: int, now: float) -> None:
         leaving = list(islice(self._resting.values(), max(self.working + wanted - most_working, 0)))

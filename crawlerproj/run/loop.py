@@ -14,8 +14,8 @@ from crawlerproj.run.watching import BottleneckWatch, ProgressWatch, command_for
 COMMIT_INTERVAL = 0.05
 
 _HEARTBEAT = 5  # RESUME_MAX_AGE counts from the last commit
-_HEAD_START = 0.25  # reading before fetching, so that the schedule sees most lists whole
-_WORK_TIME, _REST_TIME = 0.008, 0.004  # reading takes turns with fetching
+_HEAD_START = 0.25  # Reading starts this long before fetching, so most lists are scheduled whole.
+_WORK_TIME, _REST_TIME = 0.008, 0.004  # Reading alternates with fetching.
 _SHORT_WAIT = 0.002
 _SILENT_PIPE = 0.25
 
@@ -63,7 +63,7 @@ class RunLoop:
                 await self._wait_for_news()
 
     def work(self, until: float) -> bool:
-        """Seeds and follows. Says whether more could be done right away."""
+        """Seeds lines and follows links. Returns True if the time ran out with more to do."""
         self._run.recorder.flush()
         while self._step():
             if time.monotonic() > until:
@@ -90,7 +90,10 @@ class RunLoop:
         wake_engine(run.crawler)
 
     def _step(self) -> bool:
-        """Links wait for the whole list, so that a listed URL is never taken for a found one."""
+        """Does one piece of work. Returns False if there was none.
+
+        Links wait for the whole list, so that a listed URL is never taken for a found one.
+        """
         run = self._run
         if run.recorder.step():
             wake_engine(run.crawler)

@@ -42,7 +42,7 @@ logger = logging.getLogger(__name__)
 class UrlsSpider(Spider):
     """Seeds the crawl from its list, and yields one `UrlItem` for each distinct URL.
 
-    The methods stand in the order of a URL's way: `start` queues it, the scheduler calls
+    The methods are in the order of a URL's way: `start` queues it, the scheduler calls
     `request_for_fetch` when the limits allow it, and `parse` or `parse_failure` makes its item.
     `admit_item` holds that back while it is in doubt, `LedgerPipeline` stores it, and `closed`
     writes the rows.
@@ -61,7 +61,7 @@ class UrlsSpider(Spider):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **typed: Any) -> Self:
-        """Raises UsageError."""
+        """Returns the spider, with its arguments and settings checked. Raises UsageError."""
         check_subclass(cls)
         arguments, given, secrets, notices = configure(crawler.settings, typed)
         spider = super().from_crawler(crawler)

@@ -86,7 +86,7 @@ class _EpollMulti:
             self._watched.add(socket)
 
     def _wake_within(self, milliseconds: int) -> None:
-        """A timer that comes too soon does no harm, so it is only ever moved forward."""
+        """Sets libcurl's timer. One that fires too soon does no harm, so it is never put off."""
         if self._loop is None or milliseconds < 0:
             return
         due = self._loop.time() + milliseconds / 1000

@@ -119,7 +119,7 @@ class Wire:
             self._usual_connect_time += _SMOOTHING * (seconds - self._usual_connect_time)
 
     async def _decode_held(self, transfer: Transfer) -> None:
-        """Decodes one body in a turn of the loop, or many that end together would fill memory."""
+        """Decodes one body in a pass of the loop, or many that end together would fill memory."""
         if transfer.is_held_compressed:
             async with self._decoding:
                 await asyncio.sleep(0)

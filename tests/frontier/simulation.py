@@ -137,7 +137,7 @@ class Simulation:
     def _set_out(self, fetch):
         """Waits for the pace of a shared server, as a permit does."""
         frontier, address = self.frontier, self.address_of(fetch)
-        if address and not frontier.take_server_turn(fetch, address, self.now):
+        if address and not frontier.try_server(fetch, address, self.now):
             frontier.lend_slot(fetch)
             self._at_server.insert(0 if fetch.retries else len(self._at_server), fetch)
         elif frontier.take_slot(fetch):
