@@ -134,7 +134,10 @@ def _robots_fetch(host: Host, queue: OriginQueue, origin: Origin, first: Fetch) 
     name = origin_in(queue.key)
     address = Address(f"{name}/robots.txt", host.name, name, None, queue.scheme_inferred)
     target = Target(address, from_public=first.from_public, purpose="robots", obeys_robots=False)
-    return Fetch.of(target._replace(refetch=first.target.refetch) if queue.is_look else target)
+    fetch = Fetch.of(target._replace(refetch=first.target.refetch) if queue.is_look else target)
+    if first.https_fault:
+        fetch.continue_sighting(first.https_fault.sighting)
+    return fetch
 
 
 def _skipped(fetch: Fetch, reason: Fault | None) -> Choice:
