@@ -1,17 +1,15 @@
 import gc
 import inspect
-import ipaddress
 import os
 import signal
-import socket
 from functools import partial
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from scrapy.utils.defer import deferred_f_from_coro_f
 
 from tests.support.crawling import Process, crawl_here
+from tests.support.names import replace_dns
 from tests.support.web import Web
 
 settings.register_profile(
@@ -50,23 +48,8 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(autouse=True)
 def names(monkeypatch):
-    """Stands in for DNS, so that no test asks for a real name. Maps a name to an address, or to
-    a function that gives one."""
-    known, real = {}, socket.getaddrinfo
-
-    def look_up(name, *args, **kwargs):
-        found = known.get(name, "127.0.0.1" if name == "localhost" else name)
-        found = found() if callable(found) else found
-        try:
-            ipaddress.ip_address(found or "127.0.0.1")
-        except ValueError:
-            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known") from None
-        return real(found, *args, **kwargs)
-
-    monkeypatch.setattr(socket, "getaddrinfo", look_up)
-    # With Red Hat's file, the crawler would ask the machine's DNS server about an absent name.
-    monkeypatch.setattr("crawlerproj.transport.resolver._NSSWITCH", Path(os.devnull))
-    return known
+    """Maps a name to an address, or to a function that gives one. No other name exists."""
+    return replace_dns(monkeypatch)
 
 
 @pytest.fixture

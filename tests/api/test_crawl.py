@@ -76,7 +76,7 @@ def test_an_endless_generator_is_held_back_and_leaving_stops_the_crawl(serve):
 
     settings = QUICK | {"QUEUE_SIZE": 20, "USER_AGENT": secret}
     for _ in crawlerproj.crawl(endless(), settings=settings):
-        wait_until(lambda: time.monotonic() - max(taken[-1], web.log[-1].began) > 0.3)
+        wait_until(lambda: time.monotonic() - max(taken[-1], web.log[-1].began) > 1)
         (child,) = crawlers()
         assert secret not in str([child.cmdline(), child.environ()])
         break
@@ -108,7 +108,7 @@ async def test_a_run_that_stops_early_raises_after_its_last_row(serve):
         while True:
             yield (1, web.url("/hang"))  # as a cursor gives
 
-    settings = QUICK | {"CLOSESPIDER_TIMEOUT": timedelta(seconds=0.5), "QUEUE_SIZE": 10}
+    settings = QUICK | {"CLOSESPIDER_TIMEOUT": timedelta(seconds=2), "QUEUE_SIZE": 10}
     with pytest.raises(CrawlError, match="deadline"):
         async for row in crawlerproj.acrawl(endless(), settings=settings):
             rows.append((row["line"], row["error"]))

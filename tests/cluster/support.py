@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from tests.support.crawling import ROOT
-from tests.support.web import free_port, page
+from tests.support.programs import is_listening
+from tests.support.web import free_port, page, wait_until
 
 SIGNED = {"DOWNLOADER_MIDDLEWARES": {"tests.cluster.components.SignsRequests": 100}}
 _QUIET = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--host", "127.0.0.1"]
@@ -39,6 +40,7 @@ class Dask:
         port = free_port()
         self.address = f"{protocol}://127.0.0.1:{port}"
         self.scheduler = self._start("scheduler", "--port", str(port))
+        wait_until(lambda: is_listening(port))
 
     def add_worker(self, threads=1, path=ROOT):
         arguments = self.address, "--nthreads", str(threads), "--no-nanny"

@@ -94,8 +94,8 @@ async def test_middlewares_run_in_workers_and_pipelines_in_the_driver(
     assert run.column("line", "error", "pid") == [
         (1, None, os.getpid()), (3, "internal", None), (4, "http", os.getpid()),
     ]  # fmt: skip
-    stats = run.crawler.stats.get_stats()
-    assert (stats["chatty/requests"], stats["downloader/request_count"]) == (5, 5)
+    stats = run.crawler.stats.get_stats()  # They count robots.txt too.
+    assert (stats["chatty/requests"], stats["downloader/request_count"]) == (6, 6)
     assert (stats["item_scraped_count"], stats["response_received_count"]) == (2, 4)
     assert f"Asking for {web.url('/drop')}" in caplog.messages
     assert {path.name for path in closed.iterdir()} - {str(os.getpid())}

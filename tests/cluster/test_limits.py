@@ -39,7 +39,7 @@ async def test_the_rate_is_a_total_and_robots_txt_may_redirect_to_another_host(s
         return page("User-agent: *\nDisallow: /1")
 
     web = serve(hosts=6, robots=robots)
-    run = await crawl(spread(web, 6, 5), PROCESSES=2, RATE_LIMIT=40, ROBOTSTXT_OBEY=1, **SIGNED)
+    run = await crawl(spread(web, 6, 5), PROCESSES=2, RATE_LIMIT=40, **SIGNED)
     assert run.column("error") == [None] * 6 + ["robots"] * 6 + [None] * 18
     assert (len(web.log), len(pids(web.log))) == (6 + 5 + 24, 2)
     assert span(web.log) > 0.8
@@ -58,7 +58,7 @@ async def test_waits_and_rules_outlast_a_host_s_stay_in_a_process(serve, crawl):
     web = serve(site, hosts=3, robots=robots)
     urls = [web.url("/0"), web.url("/1"), web.url("/2"), web.url("/0", 1), web.url("/0", 2)]
     settings = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "RETRY_BACKOFF_BASE": 0.3, "RETRY_TIMES": 2}
-    run = await crawl(urls, PROCESSES=2, ROBOTSTXT_OBEY=1, **settings)
+    run = await crawl(urls, PROCESSES=2, **settings)
     assert run.column("error", "attempts") == [
         (None, 2), ("robots", 0), (None, 1), ("http", 3), (None, 1),
     ]  # fmt: skip

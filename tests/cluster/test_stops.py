@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 from tests.cluster.support import SIGNED, Sluice, pids, spread
+from tests.support.crawling import deadline_after
 from tests.support.processes import is_gone
 from tests.support.web import after, most_at_once, never, page, wait_until
 
@@ -45,7 +46,7 @@ def test_a_stop_does_not_wait_for_a_frozen_worker(serve, launch, tmp_path):
 
 
 async def test_the_deadline_does_not_wait_for_workers_to_start(serve, crawl):
-    run = await crawl([serve().url("/hang")], PROCESSES=2, CLOSESPIDER_TIMEOUT=0.1)
+    run = await crawl([serve().url("/hang")], PROCESSES=2, before=deadline_after())
     assert (run.code, run.column("error")) == (4, ["deadline"])
 
 

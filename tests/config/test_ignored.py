@@ -96,11 +96,11 @@ async def test_a_run_gives_each_notice_once(serve, crawl, capfd, caplog):
             request.meta["dont_redirect"] = True
 
     urls = [serve().url("/hops/2")]
-    options = {"HTTPERROR_ALLOWED_CODES": "404", "AUTOTHROTTLE_DEBUG": 1, "AUTOTHROTTLE_ENABLED": 1}
+    options = {"HTTPERROR_ALLOWED_CODES": "404", "AUTOTHROTTLE_DEBUG": 1}
     await crawl(urls, DOWNLOADER_MIDDLEWARES={Meddler: 1}, LOG_LEVEL="WARNING", **options)
     shown = capfd.readouterr().err
     assert shown.count("HTTPERROR_ALLOWED_CODES has no effect") == 1
-    assert len(re.findall(r"slot: 127.1.0.1 \| conc: 1 \| delay: *\d+ ms", shown)) == 3
+    assert len(re.findall(r"slot: 127.1.0.1 \| conc: 1 \| delay: *\d+ ms", shown)) == 4
     assert caplog.text.count("meta key dont_redirect has no effect") == 1
 
 

@@ -84,7 +84,7 @@ async def test_expected_text_stays_right_from_night_to_night(shop, night, table)
     ]
     second = await night(expecting("9 euros", "sold out"))
     assert second.column("error", "change") == [(None, "same"), ("unexpected_text", "same")]
-    assert ["if-none-match" in seen.headers for seen in shop.log] == [False, False, True]
+    assert ["if-none-match" in seen.headers for seen in shop.pages] == [False, False, True]
     shop.text = "Sold out"
     third = await night(expecting("9 euros", "sold out"))
     assert third.column("error", "change") == [("unexpected_text", "broke"), (None, "fixed")]
@@ -171,9 +171,10 @@ async def test_the_mail_begins_with_what_is_new_and_names_the_linking_page(serve
 async def test_a_dead_host_is_one_incident(crawl):
     port = free_port()
     urls = [f"http://127.0.0.1:{port}/{number}" for number in range(40)]
-    run = await crawl(urls, RETRY_TIMES=0, OUTAGE_MAX=0)
-    assert set(run.column("error")) == {"connect", "host_down"}
-    assert "1 incident:\n  127.0.0.1: No connection (40 rows, dead)" in mail(run)
+    for obeys, errors in ((1, {"connect"}), (0, {"connect", "host_down"})):
+        run = await crawl(urls, RETRY_TIMES=0, OUTAGE_MAX=0, ROBOTSTXT_OBEY=obeys)
+        assert set(run.column("error")) == errors
+        assert "1 incident:\n  127.0.0.1: No connection (40 rows, dead)" in mail(run)
 
 
 async def test_urls_that_go_unchecked_for_several_runs_are_counted(serve, night):
@@ -189,7 +190,7 @@ async def test_urls_that_go_unchecked_for_several_runs_are_counted(serve, night)
 
 async def test_a_run_that_checked_nothing_names_the_way_out(serve, crawl, tmp_path):
     web, report = serve(robots=lambda _: page("User-agent: *\nDisallow: /")), tmp_path / "r.html"
-    run = await crawl([web.url()], ROBOTSTXT_OBEY=1, FAIL_ON="new", REPORT_FILE=report)
+    run = await crawl([web.url()], FAIL_ON="new", REPORT_FILE=report)
     assert run.code == 3 and "ROBOTSTXT_OBEY=0" in mail(run)
     assert "Nothing was checked" in report.read_text()
     assert "Nothing failed" not in report.read_text()
@@ -250,7 +251,7 @@ async def test_pages_that_are_replaced_or_barred_alert_once(serve, night, tmp_pa
     pages, rules, casino = dict(good), "", story("Slots", "Claim your welcome bonus today. ")
     web = serve(site, robots=lambda _: page(rules))
     urls, report = list(map(web.url, good)), tmp_path / "report.html"
-    options = {"FAIL_ON": "new", "ROBOTSTXT_OBEY": 1, "REPORT_FILE": report, "CONFIRM_AFTER": 0}
+    options = {"FAIL_ON": "new", "REPORT_FILE": report, "CONFIRM_AFTER": 0}
     await night(urls, **options)
     pages["/expired"] = None
     await night(urls, **options)  # The others answer 304, and must keep their fingerprints.

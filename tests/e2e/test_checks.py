@@ -119,7 +119,7 @@ async def test_a_wall_is_asked_once_unless_the_user_says_otherwise(serve, crawl)
 async def test_a_wall_on_robots_txt_is_not_retried(serve, crawl, status, paths):
     wall = page("", status, {"x-vercel-mitigated": "challenge"})
     web = serve(lambda seen: wall, robots=lambda seen: wall)
-    run = await crawl([web.url()], ROBOTSTXT_OBEY=1)
+    run = await crawl([web.url()])
     assert run.column("error") == ["bot_wall"]
     assert [seen.path for seen in web.log] == ["/robots.txt", *paths]
 

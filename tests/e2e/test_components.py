@@ -13,6 +13,7 @@ from scrapy.exceptions import DropItem, IgnoreRequest
 from scrapy.http import HtmlResponse
 from scrapy.pipelines import ItemPipelineManager
 
+from tests.support.crawling import deadline_after
 from tests.support.web import by_path, most_at_once, page, redirect
 
 
@@ -97,12 +98,16 @@ async def test_a_pipeline_may_reshape_any_column_of_a_job(serve, crawl, tmp_path
 
 @pytest.mark.parametrize("hangs", [False, True])
 async def test_a_pipeline_that_cannot_close_costs_no_row(serve, crawl, monkeypatch, hangs):
+    closing = []
+
     class Saver:
         async def close_spider(self):
+            closing.append(True)
             await asyncio.Event().wait() if hangs else 1 / 0
 
-    monkeypatch.setattr("crawlerproj.pipelines.HOOK_TIMEOUT", 0.1)
-    run = await crawl([serve().url()], ITEM_PIPELINES={Saver: 1}, CLOSESPIDER_TIMEOUT=0.5)
+    monkeypatch.setattr("crawlerproj.pipelines.HOOK_TIMEOUT", 1)
+    deadline = deadline_after(when=lambda: hangs and closing)
+    run = await crawl([serve().url()], ITEM_PIPELINES={Saver: 1}, before=deadline)
     assert (run.column("outcome"), run.code) == (["ok"], 1) and "close_spider" in run.reason
 
 
@@ -135,7 +140,7 @@ async def test_a_slow_pipeline_holds_the_fetching_back(serve, crawl):
         async def process_item(self, item):
             async with self.turn:
                 await asyncio.sleep(0.004)
-                ahead.append(len(web.log) - len(ahead))
+                ahead.append(len(web.pages) - len(ahead))
             return item
 
     await crawl([web.url(f"/{i}") for i in range(150)], ITEM_PIPELINES={Slow: 1}, QUEUE_SIZE=10)
@@ -156,7 +161,7 @@ async def test_a_downloader_middleware_may_change_answer_or_ignore_a_request(ser
     urls = [web.url("/ignored"), web.url("/canned"), web.url("/hops/1")]
     run = await crawl(urls, DOWNLOADER_MIDDLEWARES={Meddler: 100}, CONCURRENT_REQUESTS=1)
     assert run.column("error", "title") == [("excluded", None), (None, "Canned"), (None, "Page")]
-    assert [seen.headers["x-trace"] for seen in web.log] == ["1", "1"]
+    assert [seen.headers["x-trace"] for seen in web.pages] == ["1", "1"]
 
 
 async def test_scrapys_http_cache_replays_redirects_and_errors(serve, crawl, tmp_path):
@@ -185,7 +190,7 @@ async def test_a_components_own_requests_keep_the_limits(serve, crawl):
 
     urls = [web.url(f"/wait/0.03/{i}") for i in range(8)]
     run = await crawl(urls, ITEM_PIPELINES={Fetcher: 1}, CONCURRENT_REQUESTS_PER_DOMAIN=2)
-    assert (run.column("more"), len(web.log), most_at_once(web.log)) == ([200] * 8, 16, 2)
+    assert (run.column("more"), len(web.pages), most_at_once(web.log)) == ([200] * 8, 16, 2)
 
 
 async def test_a_result_that_a_spider_middleware_swallows_still_has_a_row(serve, crawl):
@@ -212,7 +217,7 @@ async def test_a_spider_middlewares_own_items_and_requests_leave_the_row_alone(s
 
     web = serve()
     run = await crawl([web.url("/page")], SPIDER_MIDDLEWARES={Auditor: 1})
-    assert (run.column("outcome", "status"), run.code, len(web.log)) == ([("ok", 200)], 0, 2)
+    assert (run.column("outcome", "status"), run.code, len(web.pages)) == ([("ok", 200)], 0, 2)
 
 
 async def test_a_spider_middleware_may_replace_the_item(serve, crawl):
@@ -253,10 +258,12 @@ async def test_a_signal_handler_may_ignore_a_request(serve, crawl):
 async def test_scrapys_signals_and_stats_keys(serve, crawl):
     once = ["spider_opened", "spider_idle", "spider_closed", "feed_slot_closed", "item_scraped"]
     once += ["response_received", "feed_exporter_closed", "engine_stopped"]
-    twice = ["request_reached_downloader", "request_left_downloader", "response_downloaded"]
-    twice += ["headers_received", "bytes_received", "request_scheduled"]
+    # The three requests are robots.txt, the page and its retry.
+    thrice = ["request_reached_downloader", "request_left_downloader", "response_downloaded"]
+    thrice += ["headers_received", "bytes_received"]
+    times = dict.fromkeys(once, 1) | dict.fromkeys(thrice, 3) | {"request_scheduled": 2}
     fired = Counter()
-    receivers = {name: lambda name=name: fired.update([name]) for name in once + twice}
+    receivers = {name: lambda name=name: fired.update([name]) for name in times}
 
     def connect(crawler):
         for name, receiver in receivers.items():
@@ -264,9 +271,9 @@ async def test_scrapys_signals_and_stats_keys(serve, crawl):
 
     web = serve(lambda seen: page(status=500 if seen.attempt == 1 else 200))
     stats = (await crawl([web.url()], before=connect)).crawler.stats.get_stats()
-    assert fired == dict.fromkeys(once, 1) | dict.fromkeys(twice, 2)
+    assert fired == times
     expected = {
-        "downloader/request_count": 2,
+        "downloader/request_count": 3,
         "downloader/response_status_count/200": 1,
         "retry/count": 1,
         "response_received_count": 1,

@@ -17,7 +17,8 @@ async def test_hits_wait_for_no_limit_and_spend_none(serve, crawl, cache):
     urls = [web.url(f"/hops/1/{i}") for i in range(40)]
     await crawl(urls, **cache)
     web.log.clear()
-    limits = {"DOWNLOAD_DELAY": 60, "RATE_LIMIT": 0.01, "CLOSESPIDER_TIMEOUT": 20}
+    limits = {"DOWNLOAD_DELAY": 60, "RATE_LIMIT": 0.01, "CLOSESPIDER_TIMEOUT": 50}
+    limits["ROBOTSTXT_OBEY"] = 0  # The limits let one request through, which must be for /new.
     run = await crawl([*urls[:20], web.url("/new"), *urls[20:]], **cache, **limits)
     assert (run.column("outcome"), web.paths) == (["ok"] * 41, ["/new"])
 
@@ -29,12 +30,12 @@ async def test_a_hit_that_fails_after_all_keeps_the_limits_and_robots_txt(serve,
 
     web = serve(robots=lambda _: page("User-agent: *\nDisallow: /0"))
     urls = [web.url(f"/{i}") for i in range(3)]
-    await crawl(urls, **cache)
+    await crawl(urls, ROBOTSTXT_OBEY=0, **cache)  # so that /0 is in the cache
     web.log.clear()
-    options = {"ROBOTSTXT_OBEY": 1, "DOWNLOAD_DELAY": 0.15, "DOWNLOADER_MIDDLEWARES": {Bypass: 1}}
+    options = {"DOWNLOAD_DELAY": 0.5, "DOWNLOADER_MIDDLEWARES": {Bypass: 1}}
     run = await crawl(urls, **cache, **options)
     assert run.column("outcome", "attempts") == [("skipped", 0), ("ok", 1), ("ok", 1)]
-    assert min(b.began - a.began for a, b in pairwise(web.log)) > 0.08
+    assert min(b.began - a.began for a, b in pairwise(web.log)) > 0.3
 
 
 async def test_it_stores_the_page_and_not_a_304(serve, crawl, cache, tmp_path):

@@ -36,7 +36,7 @@ def shell(launch, tmp_path):
     }
 
     def run(line):
-        line += " -s RETRY_TIMES=0 -s AUTOTHROTTLE_ENABLED=0"
+        line += " -s RETRY_TIMES=0"
         popen = {"cwd": tmp_path, "env": os.environ | variables}
         return launch(out=None, command=["sh", "-c", line], popen=popen).wait()
 

@@ -46,7 +46,7 @@ async def test_a_resolver_that_fails_for_a_while_costs_no_attempt(serve, crawl, 
     web = serve()
 
     def is_down():
-        return len(web.log) >= 4 and time.monotonic() < web.log[3].began + 2
+        return len(web.pages) >= 4 and time.monotonic() < web.pages[3].began + 2
 
     urls = named_sites(names, web, 20, is_down)
     run = await crawl(urls, CONCURRENT_REQUESTS=2, RETRY_TIMES=1, LOG_LEVEL="WARNING")
@@ -61,7 +61,7 @@ async def test_a_cache_that_still_answers_does_not_hide_a_failing_resolver(
     web, cached, look_up = serve(), set(), socket.getaddrinfo
 
     def through_cache(name, *args, **options):
-        is_down = len(web.log) >= 10 and time.monotonic() < web.log[9].began + 3
+        is_down = len(web.pages) >= 10 and time.monotonic() < web.pages[9].began + 3
         if is_down and name not in cached:
             raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
         cached.add(name)
@@ -76,7 +76,7 @@ async def test_a_cache_that_still_answers_does_not_hide_a_failing_resolver(
 async def test_a_night_with_no_resolver_is_offline_and_resumes(serve, crawl, names, tmp_path):
     down = []
     urls = named_sites(names, serve(), 6, lambda: down)
-    options = {"JOBDIR": tmp_path / "job", "OUTAGE_MAX": 0.2, "FAIL_ON": "new"}
+    options = {"JOBDIR": tmp_path / "job", "OUTAGE_MAX": 1, "FAIL_ON": "new"}
     await crawl(urls, **options)
     down.append(True)
     run = await crawl(urls, **options)
@@ -90,7 +90,10 @@ async def test_broken_and_missing_names_are_their_own_fault(serve, crawl, names)
     web = serve()
     urls = named_sites(names, web, 12, lambda: True)
     names.update({"s0.test": web.address(), "s1.test": web.address()})
-    run = await crawl([*urls, "http://gone.test/"], CONCURRENT_REQUESTS=4)
+    urls.append("http://gone.test/")
+    run = await crawl(urls, CONCURRENT_REQUESTS=4)
+    assert run.column("error") == [None] * 2 + ["dns"] * 11
+    run = await crawl(urls, CONCURRENT_REQUESTS=4, ROBOTSTXT_OBEY=0)  # The pages have the attempts.
     assert run.column("error", "attempts") == [(None, 1)] * 2 + [("dns", 4)] * 10 + [("dns", 2)]
 
 
@@ -115,7 +118,7 @@ async def test_one_site_that_has_gone_overnight_alerts(serve, crawl, tmp_path):
 @pytest.mark.parametrize("fault", ["stops", "has no way out"])
 async def test_a_proxy_that_stops_working_is_ours(serve, crawl, monkeypatch, fault):
     def relay(seen):
-        if len(proxy.log) <= 4:
+        if len(proxy.log) <= 8:  # four sites, each with its robots.txt
             return page()
         if fault == "stops":
             asyncio.get_running_loop().call_soon(proxy._closing.set)
@@ -125,16 +128,16 @@ async def test_a_proxy_that_stops_working_is_ours(serve, crawl, monkeypatch, fau
     proxy = serve(relay)
     monkeypatch.setenv("http_proxy", proxy.url(""))
     urls = [f"http://s{number}.test/" for number in range(10)]
-    run = await crawl(urls, CONCURRENT_REQUESTS=1, OUTAGE_MAX=0.2)
+    run = await crawl(urls, CONCURRENT_REQUESTS=1, OUTAGE_MAX=1)
     assert (run.code, run.column("error")) == (4, [None] * 4 + ["offline"] * 6)
 
 
 def test_a_machine_that_slept_blames_nobody(serve, launch):
     web = serve(lambda seen: after(0 if seen.attempt > 1 else 60))
-    run = launch([web.url()], DOWNLOAD_TIMEOUT=1, RETRY_TIMES=0)
-    wait_until(lambda: web.log)
+    run = launch([web.url()], DOWNLOAD_TIMEOUT=2, RETRY_TIMES=0)
+    wait_until(lambda: web.pages)
     run.process.send_signal(signal.SIGSTOP)
-    time.sleep(2.5)
+    time.sleep(3.5)
     run.process.send_signal(signal.SIGCONT)
     assert run.wait().column("outcome", "attempts") == [("ok", 1)]
 
@@ -144,22 +147,23 @@ async def test_a_connection_that_does_not_come_holds_no_worker(serve, crawl, bla
     dead = [url_at(black_hole(f"127.2.0.{number}")) for number in (1, 2)]
     urls = dead + [web.url("/", host) for host in range(6)]
     started = time.monotonic()
-    run = await crawl(urls, CONCURRENT_REQUESTS=2, DOWNLOAD_TIMEOUT=1.5, RETRY_TIMES=0)
+    run = await crawl(urls, CONCURRENT_REQUESTS=2, DOWNLOAD_TIMEOUT=3, RETRY_TIMES=0)
     assert run.column("error") == ["timeout"] * 2 + [None] * 6
-    assert web.log[0].began < started + 1.5 and most_at_once(web.log) <= 2
+    assert web.log[0].began < started + 3 and most_at_once(web.log) <= 2
 
 
 async def test_only_the_last_attempt_may_take_all_its_time_to_connect(crawl, black_hole):
-    options = {"CONNECT_TIMEOUT": 0.1, "DOWNLOAD_TIMEOUT": 0.6, "RETRY_TIMES": 3}
+    options = {"CONNECT_TIMEOUT": 0.1, "DOWNLOAD_TIMEOUT": 2, "RETRY_TIMES": 3}
+    options["ROBOTSTXT_OBEY"] = 0  # so that the row counts the attempts
     started = time.monotonic()
     [row] = (await crawl([url_at(black_hole())], **options)).rows
-    assert (row["attempts"], row["detail"]) == (4, "Timed out after 0.6 s while connecting.")
-    assert time.monotonic() - started < 4 * 0.6
+    assert (row["attempts"], row["detail"]) == (4, "Timed out after 2 s while connecting.")
+    assert time.monotonic() - started < 4 * 2
 
 
 async def test_a_slow_look_up_holds_no_worker_and_breaks_no_limit(serve, crawl, names):
-    web = serve(lambda _: after(0.1), hosts=8)
-    names["slow.test"] = lambda: time.sleep(0.5) or web.address()
+    web = serve(lambda _: after(0.2), hosts=8)
+    names["slow.test"] = lambda: wait_until(lambda: web.pages) or web.address()
     urls = [f"http://slow.test:{web.port}/slow", *(web.url("/", host) for host in range(1, 8))]
     run = await crawl(urls, CONCURRENT_REQUESTS=1)
     assert set(run.column("outcome")) == {"ok"} and most_at_once(web.log) == 1
@@ -197,7 +201,7 @@ async def test_urls_that_were_given_up_on_go_first_in_the_next_run(serve, crawl,
 async def test_a_finished_hosts_connection_is_closed_while_many_others_wait(serve, crawl):
     open_at_once = []
     web = serve(lambda _: open_at_once.append(web.connections) or page(), hosts=30)
-    await crawl([web.url("/", host) for host in range(30)], CONCURRENT_REQUESTS=2, ROBOTSTXT_OBEY=1)
+    await crawl([web.url("/", host) for host in range(30)], CONCURRENT_REQUESTS=2)
     assert len(web.log) == 60 and open_at_once[20] < 15
 
 
@@ -221,7 +225,7 @@ async def test_dead_and_live_hosts_leave_no_cycles_for_the_collector(serve, craw
     kept = []
     gc.disable()
     try:
-        run = await crawl(urls, before=watch, ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=0.3, RETRY_TIMES=1)
+        run = await crawl(urls, before=watch, DOWNLOAD_TIMEOUT=2, RETRY_TIMES=1)
     finally:
         gc.enable()
     assert run.column("error") == [None] * 3 + ["timeout", "connect", "dns"]

@@ -14,7 +14,7 @@ from scrapy.spidermiddlewares.httperror import HttpError
 
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.model.exits import CrawlError
-from tests.support.crawling import QUICK, project_settings, read_rows
+from tests.support.crawling import QUICK, deadline_after, project_settings, read_rows
 from tests.support.web import after, by_path, most_at_once, never, page, redirect, span
 
 
@@ -49,7 +49,7 @@ class Collector(Plain):
 
 @pytest.fixture(params=["this project", "the add-on alone"])
 def run(request):
-    async def crawl(requests, spider=Recording, **overrides):
+    async def crawl(requests, spider=Recording, before=None, **overrides):
         overrides = QUICK | overrides
         settings = project_settings(**overrides)
         if request.param == "the add-on alone":
@@ -57,6 +57,8 @@ def run(request):
             settings = Settings({"ADDONS": {"crawlerproj.addon.Addon": 0}, **closed, **overrides})
         runner = AsyncCrawlerRunner(settings)
         crawler = runner.create_crawler(spider)
+        if before:
+            before(crawler)
         await runner.crawl(crawler, requests=requests)
         return crawler.spider
 
@@ -73,7 +75,7 @@ async def test_limits_hold_across_redirects_and_retries(serve, run):
     requests = [Request(web.url(f"/wait/0.1/{i}", 1 + i % 3)) for i in range(6)]
     spider = await run(requests, CONCURRENT_REQUESTS_PER_DOMAIN=2, RATE_LIMIT=60)
     assert [response.meta["retry_times"] for response in spider.results] == [1] * 6
-    assert most_at_once(web.on(0)) == 2 and span(web.log) >= 17 / 60 - 0.06
+    assert most_at_once(web.on(0)) == 2 and span(web.log) >= (len(web.log) - 1) / 60 - 0.06
 
 
 async def test_posts_cookies_and_methods_on_one_connection(serve, run):
@@ -92,7 +94,7 @@ async def test_posts_cookies_and_methods_on_one_connection(serve, run):
     web = serve(site)
     login = FormRequest(web.url("/login"), formdata={"user": "é"})
     await run([login], Shopper, CONCURRENT_REQUESTS=1)
-    sent = [(seen.method, seen.body, seen.headers.get("cookie")) for seen in web.log]
+    sent = [(seen.method, seen.body, seen.headers.get("cookie")) for seen in web.pages]
     assert sent[:2] == [("POST", b"user=%C3%A9", None), ("GET", b"", "id=7")]
     assert sorted(sent[2:]) == [
         ("GET", b"", "id=7"),
@@ -106,7 +108,7 @@ async def test_errbacks_get_scrapys_exceptions_and_duplicates_are_filtered(serve
     requests = [
         Request(web.url(path)) for path in ("/private", "/status/404", "/status/404", "/hang")
     ]
-    spider = await run(requests, ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=0.3, RETRY_TIMES=0)
+    spider = await run(requests, ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=2, RETRY_TIMES=0)
     kinds = (IgnoreRequest, HttpError, DownloadTimeoutError)
     assert all(isinstance(error, kind) for error, kind in zip(spider.results, kinds, strict=True))
 
@@ -115,7 +117,8 @@ async def test_the_deadline_is_hard_and_jobdir_keeps_what_was_left(serve, run, t
     web = serve(lambda seen: never() if seen.path == "/1" and seen.attempt == 1 else page())
     options = {"JOBDIR": str(tmp_path), "CONCURRENT_REQUESTS": 1, "DOWNLOAD_TIMEOUT": 600}
     requests = [Request(web.url(f"/{i}")) for i in range(4)]
-    stopped = await run(requests, Plain, CLOSESPIDER_TIMEOUT=0.4, **options)
+    stuck = deadline_after(when=lambda: "/1" in web.paths)
+    stopped = await run(requests, Plain, stuck, **options)
     assert stopped.crawler.stats.get_value("finish_reason") == "closespider_timeout"
     resumed = await run(requests, Plain, **options)
     assert sorted(r.url for r in stopped.results + resumed.results) == [r.url for r in requests]
@@ -128,10 +131,11 @@ async def test_the_deadline_ends_callbacks_that_never_return(serve, run):
             await asyncio.Event().wait()
 
         async def wait(self, response):
+            waiting.append(response)
             await asyncio.Event().wait()
 
-    web, tasks = serve(), asyncio.all_tasks()
-    spider = await run([Request(web.url())], Stuck, CLOSESPIDER_TIMEOUT=0.3)
+    web, tasks, waiting = serve(), asyncio.all_tasks(), []
+    spider = await run([Request(web.url())], Stuck, deadline_after(when=lambda: waiting))
     await asyncio.sleep(0.05)
     assert asyncio.all_tasks() <= tasks
     assert spider.crawler.stats.get_value("finish_reason") == "closespider_timeout"
@@ -214,7 +218,8 @@ async def test_a_count_limit_lets_items_finish_their_downloads(serve, run, files
 async def test_the_deadline_exports_no_item_without_its_files(serve, run, files, tmp_path):
     web = serve(lambda seen: never() if seen.path == "/a/file" and seen.attempt == 1 else page())
     options = {"JOBDIR": str(tmp_path / "job"), "CLOSESPIDER_PAGECOUNT": 1, **files}
-    await run([Request(web.url("/a"))], Collector, CLOSESPIDER_TIMEOUT=0.3, **options)
+    stuck = deadline_after(when=lambda: "/a/file" in web.paths)
+    await run([Request(web.url("/a"))], Collector, stuck, **options)
     assert read_rows(tmp_path / "out.jsonl") == []
     await run([], Collector, **options)
     assert [len(row["files"]) for row in read_rows(tmp_path / "out.jsonl")] == [1]

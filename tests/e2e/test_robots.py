@@ -1,17 +1,10 @@
 """robots.txt on the wire."""
 
-from functools import partial
-
 import pytest
 
 from tests.support.web import after, free_port, page, redirect, span
 
 RULES = page("User-agent: *\nDisallow: /private\n", headers={"Content-Type": "text/plain"})
-
-
-@pytest.fixture
-def crawl(crawl):
-    return partial(crawl, ROBOTSTXT_OBEY=1)
 
 
 async def test_urls_wait_for_one_slow_robots_txt(serve, crawl):

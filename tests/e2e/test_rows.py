@@ -23,7 +23,7 @@ async def test_every_line_gets_its_row_in_order(serve, crawl):
         (4, "failed", 404, "http", 1),
         (5, "failed", None, "invalid_url", 0),
         (6, "skipped", None, "unsupported_scheme", 0),
-        (7, "failed", None, "connect", 4),
+        (7, "failed", None, "connect", 0),  # Its robots.txt had the attempts.
     ]
     assert all(list(row) == list(names_in("always")) for row in run.rows)
     assert run.rows[0]["elapsed_ms"] >= 100
@@ -70,7 +70,7 @@ async def test_redirects_are_recorded_hop_by_hop(serve, crawl):
 async def test_excluded_urls_are_not_requested_on_any_hop(serve, crawl):
     web = serve({"/in": redirect("/logout"), "/": page()}, hosts=2)
     urls = [web.url("/logout", 1), web.url("/in"), web.url("/")]
-    run = await crawl(urls, exclude="logout", ROBOTSTXT_OBEY=1)
+    run = await crawl(urls, exclude="logout")
     assert run.column("error", "status") == [("excluded", None), ("excluded", 302), (None, 200)]
     assert sorted((seen.host, seen.path) for seen in web.log) == [
         (0, "/"),

@@ -3,6 +3,7 @@
 import re
 from itertools import count
 
+from tests.support.crawling import deadline_after
 from tests.support.web import never, page, redirect, span
 
 MENU = "".join(f"<a href=/{word}>Osasto {word}</a>" for word in "abcdefghijklmnopqrstuvwxyz" * 9)
@@ -70,14 +71,15 @@ async def test_probes_obey_robots_txt_and_exclude(serve, crawl):
     rules = page("User-agent: *\nDisallow: /a/\nAllow: /a/gone")
     web = serve(lambda seen: shop("Ei mitään"), robots=lambda seen: rules)
     urls = [web.url("/a/gone"), web.url("/b/gone")]
-    run = await crawl(urls, checks="soft_404", ROBOTSTXT_OBEY=1, exclude="/b/(?!gone)")
+    run = await crawl(urls, checks="soft_404", exclude="/b/(?!gone)")
     assert (run.column("error"), sorted(web.paths)) == ([None, None], ["/a/gone", "/b/gone"])
 
 
 async def test_a_page_whose_probe_is_cut_off_is_judged_when_the_run_resumes(serve, crawl, tmp_path):
     web = serve(lambda seen: shop("Ei mitään") if "gone" in seen.path else never())
     options = {"checks": "soft_404", "JOBDIR": tmp_path / "job"}
-    stopped = await crawl([web.url("/gone")], CLOSESPIDER_TIMEOUT=0.5, **options)
+    while_probing = deadline_after(when=lambda: len(web.pages) > 1)
+    stopped = await crawl([web.url("/gone")], before=while_probing, **options)
     web.site = site_with(lambda seen: shop("Ei mitään"))
     resumed = await crawl([web.url("/gone")], **options)
     assert stopped.column("error") + resumed.column("error") == ["deadline", "soft_404"]
@@ -137,4 +139,4 @@ async def test_by_default_only_a_url_that_is_sent_home_is_probed(serve, crawl):
     assert len(web.on(2)) == 1
     web.log.clear()
     assert (await crawl(urls, checks="-soft_404")).column("error") == [None] * 3
-    assert len(web.log) == 5
+    assert len(web.pages) == 5

@@ -4,12 +4,12 @@ import asyncio
 import os
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
+from scrapy.exporters import CsvItemExporter
 
-from tests.support.crawling import SCRAPY
+from tests.support.crawling import SCRAPY, deadline_after
 from tests.support.web import page, wait_until
 
 # Left to themselves, the crawls here would take minutes.
@@ -31,7 +31,8 @@ def client_sockets(web):
 
 async def test_the_deadline_aborts_transfers_and_backoffs_and_leaves_nothing(serve, crawl):
     web, tasks = serve(hosts=2), asyncio.all_tasks()
-    run = await crawl(stuck_list(web), CLOSESPIDER_TIMEOUT=0.6, FAIL_ON="any", **PATIENT)
+    stuck = deadline_after(rows=1, retries=1, when=lambda: len(web.pages) == 6)
+    run = await crawl(stuck_list(web), before=stuck, FAIL_ON="any", **PATIENT)
     assert run.column("error", "status", "attempts") == stuck_rows("deadline")
     assert run.code == 4
     await asyncio.sleep(0.05)
@@ -40,16 +41,21 @@ async def test_the_deadline_aborts_transfers_and_backoffs_and_leaves_nothing(ser
 
 async def test_the_deadline_ends_a_wait_for_a_token(serve, crawl):
     web = serve()
-    run = await crawl([web.url("/a"), web.url("/b")], RATE_LIMIT=0.001, CLOSESPIDER_TIMEOUT=0.4)
+    two_tokens = {"RATE_LIMIT": 0.001, "RATE_LIMIT_BURST": 2}  # for robots.txt and /a
+    run = await crawl([web.url("/a"), web.url("/b")], before=deadline_after(rows=1), **two_tokens)
     assert run.column("error") == [None, "deadline"]
 
 
 async def test_the_deadline_ends_a_pipeline_that_never_returns(serve, crawl):
+    held = []
+
     class Stuck:
         async def process_item(self, item):
+            held.append(item)
             await asyncio.Event().wait()
 
-    run = await crawl([serve().url()], ITEM_PIPELINES={Stuck: 1}, CLOSESPIDER_TIMEOUT=0.4)
+    stuck = deadline_after(when=lambda: held)
+    run = await crawl([serve().url()], ITEM_PIPELINES={Stuck: 1}, before=stuck)
     assert (run.column("error", "status"), run.code) == ([("deadline", 200)], 4)
 
 
@@ -80,23 +86,34 @@ async def test_count_limits(serve, crawl, limit):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_the_crawl_with_its_output_complete(serve, launch, number):
     web = serve(hosts=2)
-    run = launch(stuck_list(web), **PATIENT)
-    wait_until(lambda: len(web.log) == 6 and all(seen.ended for seen in web.on(1)))
-    time.sleep(0.3)  # for the two answers to be read
+    # Host 1 gets one request at a time, so its third shows that two answers have been read.
+    urls, slots = [*stuck_list(web), web.url("/hang", 1)], {web.address(1): {"concurrency": 1}}
+    run = launch(urls, DOWNLOAD_SLOTS=slots, **PATIENT)
+    wait_until(lambda: len(web.pages) == 7)
     run.process.send_signal(number)
     assert run.wait(10).code == 128 + number
-    assert run.column("error", "status", "attempts") == stuck_rows("cancelled")
+    assert run.column("error", "status", "attempts") == [
+        *stuck_rows("cancelled"),
+        ("cancelled", None, 1),
+    ]
     assert number.name in run.stderr and "Traceback" not in run.stderr
+
+
+class Interrupted(CsvItemExporter):
+    """Gets a SIGINT while it writes a row."""
+
+    def export_item(self, item):
+        super().export_item(item)
+        signal.raise_signal(signal.SIGINT)
 
 
 def test_a_second_sigint_leaves_the_old_output(serve, launch, tmp_path):
     web, out = serve(), tmp_path / "old" / "out.csv"
     out.parent.mkdir()
     out.write_text("old")
-    run = launch([web.url(f"/hang/{i}") for i in range(200_000)], out=out, **PATIENT)
-    wait_until(lambda: web.log)
-    run.process.send_signal(signal.SIGINT)
-    wait_until(lambda: not web.connections)
+    exporters = {"csv": f"{__name__}.Interrupted"}
+    run = launch([web.url("/hang")], out=out, FEED_EXPORTERS=exporters, **PATIENT)
+    wait_until(lambda: web.pages)
     run.process.send_signal(signal.SIGINT)
     assert (run.wait(10).code, out.read_text(), os.listdir(out.parent)) == (130, "old", ["out.csv"])
 
@@ -115,7 +132,7 @@ def test_a_silent_pipe_is_crawled_as_it_comes_and_does_not_delay_a_stop(serve, l
     with run.process.stdin as pipe:
         pipe.write(f"{web.url('/hang')}\n".encode())
         pipe.flush()
-        wait_until(lambda: web.log)
+        wait_until(lambda: web.pages)
         run.process.terminate()
         assert (run.wait(10).code, run.column("error")) == (143, ["cancelled"])
 
@@ -123,6 +140,6 @@ def test_a_silent_pipe_is_crawled_as_it_comes_and_does_not_delay_a_stop(serve, l
 def test_no_port_is_opened(serve, launch):
     web = serve()
     run = launch([web.url("/hang")])
-    wait_until(lambda: web.log)
+    wait_until(lambda: web.pages)
     connections = psutil.Process(run.process.pid).net_connections()
     assert [connection.status for connection in connections] == ["ESTABLISHED"]

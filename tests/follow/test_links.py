@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from tests.support.crawling import read_rows
+from tests.support.crawling import deadline_after, read_rows
 from tests.support.web import after, links, never, page, redirect, wait_until
 
 
@@ -24,7 +24,7 @@ async def test_scopes(serve, crawl, names, follow, reached):
     names.update({place.partition("/")[0]: web.address() for place in places})
     run = await crawl([f"http://site.test:{web.port}/docs/index.html"], follow=follow)
     assert run.column("url")[1:] == urls[:reached]
-    assert len(web.log) == 1 + reached
+    assert len(web.pages) == 1 + reached
 
 
 async def test_rows_are_breadth_first_with_depth_source_and_inlinks(serve, crawl):
@@ -98,7 +98,7 @@ async def test_a_link_into_a_scope_that_a_redirect_adds_later(serve, crawl, exte
 
 async def test_links_that_wait_for_a_seed_get_their_rows_at_a_stop(serve, crawl):
     web = serve(lambda seen: never() if seen.host else links(web.url("/out", 2)), hosts=2)
-    options = {"follow": "site", "external": "check", "CLOSESPIDER_TIMEOUT": 0.4}
+    options = {"follow": "site", "external": "check", "before": deadline_after(rows=1)}
     run = await crawl([web.url("/", 0), web.url("/", 1)], **options)
     assert run.column("url", "error")[2:] == [(web.url("/out", 2), "deadline")]
 
@@ -111,8 +111,12 @@ async def test_assets_of_listed_pages(serve, crawl):
 
 async def test_a_page_without_an_answer_tonight_has_no_links(serve, crawl, tmp_path):
     web = serve(lambda s: never() if (s.path, s.attempt) == ("/", 2) else links("/b"))
-    options = {"follow": "site", "JOBDIR": tmp_path / "job", "CLOSESPIDER_TIMEOUT": 0.5}
-    runs = [await crawl([web.url(), web.url("/b")], **options) for _ in range(2)]
+    options = {"follow": "site", "JOBDIR": tmp_path / "job"}
+    urls, stuck = (
+        [web.url(), web.url("/b")],
+        deadline_after(rows=1, when=lambda: len(web.pages) == 4),
+    )
+    runs = [await crawl(urls, before=before, **options) for before in (None, stuck)]
     assert [run.rows[1]["inlinks"] for run in runs] == [1, 0]
 
 

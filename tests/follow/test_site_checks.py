@@ -125,7 +125,7 @@ async def test_a_page_with_very_many_links_is_stored_and_followed_in_steps(
 )
 async def test_a_crawl_that_goes_nowhere_says_why(serve, crawl, home, way_out):
     web = serve(lambda seen: home if seen.path == "/" else page("<input type=password><a href=/a>"))
-    run = await crawl([web.url()], follow="site", ROBOTSTXT_OBEY=1)
+    run = await crawl([web.url()], follow="site")
     (note,) = run.summary.notes
     assert len(run.rows) == 1 and web.url() in note and way_out in note
     assert run.summary.warnings == [note]
@@ -133,7 +133,7 @@ async def test_a_crawl_that_goes_nowhere_says_why(serve, crawl, home, way_out):
 
 async def test_a_crawl_that_went_on_elsewhere_stays_quiet_about_a_nofollow_page(serve, crawl):
     web = serve({"/": links("/a"), "/a": page("<meta name=robots content=none><a href=/b>")})
-    run = await crawl([web.url()], follow="site", ROBOTSTXT_OBEY=1)
+    run = await crawl([web.url()], follow="site")
     assert (len(run.summary.notes), run.summary.warnings) == (1, [])
 
 

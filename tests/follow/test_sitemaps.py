@@ -2,6 +2,7 @@
 
 import gzip
 
+from tests.support.crawling import deadline_after
 from tests.support.web import links, never, page, span
 
 
@@ -40,7 +41,7 @@ async def test_robots_txt_indexes_gzip_text_cycles_and_a_broken_child(serve, cra
         (web.url("/junk.xml"), "failed"),
         (web.url("/missing.xml"), "failed"),
     ]
-    assert len(web.log) == 10 and span(web.log) >= 9 / 40 - 0.06
+    assert len(web.pages) == 9 and span(web.log) >= 10 / 40 - 0.06
 
 
 async def test_a_sitemap_that_is_missing_is_a_failed_row_and_exit_3(serve, crawl):
@@ -78,7 +79,8 @@ async def test_a_sitemap_cut_off_by_the_deadline_is_resumed(serve, crawl, tmp_pa
 
     web = serve(site)
     options = {"sitemap": web.url(), "JOBDIR": tmp_path / "job"}
-    stopped = await crawl(CLOSESPIDER_TIMEOUT=0.5, **options)
+    stuck = deadline_after(rows=1, when=lambda: "/2.xml" in web.paths)
+    stopped = await crawl(before=stuck, **options)
     assert (stopped.column("error"), stopped.code) == ([None, "deadline"], 4)
     resumed = await crawl(**options)
     assert sorted(resumed.column("url", "error")) == [(web.url(f"/page{n}"), None) for n in (1, 2)]
@@ -94,7 +96,7 @@ async def test_a_resumed_run_keeps_the_urls_of_a_sitemap_that_has_gone(serve, cr
 
     web = serve(site)
     options = {"sitemap": web.url("/map"), "JOBDIR": tmp_path / "job"}
-    await crawl(CLOSESPIDER_TIMEOUT=0.5, **options)
+    await crawl(before=deadline_after(rows=1, when=lambda: "/late" in web.paths), **options)
     assert (await crawl(**options)).column("url", "error") == [
         (web.url("/map"), "http"),
         (web.url("/a"), None),

@@ -46,7 +46,7 @@ async def test_each_url_is_compared_with_its_last_result(serve, night):
     ("answer", "options", "code"),
     [
         (lambda _: page(status=429), {}, 0),
-        (lambda _: never(), {"CLOSESPIDER_TIMEOUT": 0.2, "RESUME_MAX_AGE": 0}, 4),
+        (lambda _: never(), {"CLOSESPIDER_TIMEOUT": 1, "RESUME_MAX_AGE": 0}, 4),
         (lambda _: page(), {"exclude": "."}, 3),
     ],
     ids=["throttled", "unfinished", "skipped"],
@@ -150,7 +150,7 @@ async def test_the_state_does_not_grow_though_the_list_changes(serve, night, tmp
 def test_an_overlapping_run_is_turned_away_and_a_killed_one_leaves_no_lock(serve, launch, tmp_path):
     web, job = serve(), tmp_path / "job"
     holder = launch([web.url("/hang")], JOBDIR=job)
-    wait_until(lambda: web.log)
+    wait_until(lambda: web.pages)
     second = launch([web.url()], JOBDIR=job).wait()
     assert (second.code, second.out.exists()) == (75, False)
     assert f"process {holder.process.pid}" in second.stderr
@@ -169,7 +169,7 @@ async def test_metrics_keep_the_time_of_the_last_complete_run(serve, crawl, tmp_
     web, path = serve(), tmp_path / "nightly.prom"
     await crawl([web.url(), web.url("/status/404")], METRICS_FILE=path)
     first = read()
-    await crawl([web.url("/hang")], METRICS_FILE=path, CLOSESPIDER_TIMEOUT=0.2)
+    await crawl([web.url("/hang")], METRICS_FILE=path, CLOSESPIDER_TIMEOUT=1)
     second, complete = read(), ("last_complete_run_timestamp_seconds", None)
     assert (first["rows", ""], first["rows", "http"], first["exit_code", None]) == (1, 1, 0)
     assert (second["rows", "http"], second["rows", "deadline"], second["exit_code", None]) == (

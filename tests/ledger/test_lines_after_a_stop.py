@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from crawlerproj.run.list_source import ListSource
+from tests.support.crawling import deadline_after
 from tests.support.web import page
 
 
@@ -28,7 +29,7 @@ def stopped_night(night, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(ListSource, "step", lambda source: False)
             patch.setattr(ListSource, "stop", stop_and_read)
-            return await night(urls, CLOSESPIDER_TIMEOUT=0.05, **options)
+            return await night(urls, before=deadline_after(), **options)
 
     return run
 

@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from crawlerproj.ledger.store import Ledger
-from tests.support.crawling import SCRAPY, read_rows
+from tests.support.crawling import SCRAPY, deadline_after, read_rows
 from tests.support.web import after, links, never, page, wait_until
 
 
@@ -29,7 +29,8 @@ def web(serve):
 
 async def stop_half_way(web, crawl, job, **options):
     urls = [web.url("/a"), web.url("/late"), web.url("/b")]
-    assert (await crawl(urls, JOBDIR=job, CLOSESPIDER_TIMEOUT=0.4, **options)).code == 4
+    half_way = deadline_after(rows=2, when=lambda: "/late" in web.paths)
+    assert (await crawl(urls, JOBDIR=job, before=half_way, **options)).code == 4
     web.is_awake = True
     web.log.clear()
     return urls
@@ -75,7 +76,7 @@ async def test_a_list_that_cannot_be_read_costs_no_progress(web, crawl, job):
 def test_a_resumed_run_whose_pipe_stays_silent_keeps_its_rows(web, launch, job):
     options = {"file": "-", "JOBDIR": job, "popen": {"stdin": subprocess.PIPE}}
     for lines in (f"{web.url('/a')}\n{web.url('/late')}\n", ""):
-        run = launch(CLOSESPIDER_TIMEOUT=1.5, **options)
+        run = launch(CLOSESPIDER_TIMEOUT=3, **options)
         with run.process.stdin as pipe:
             pipe.write(lines.encode())
             pipe.flush()
@@ -90,9 +91,9 @@ def test_kills_at_random_moments_lose_nothing(serve, launch, job, tmp_path):
     options = {"out": out, "JOBDIR": job, "popen": {"env": os.environ | {"TMPDIR": str(scratch)}}}
     moments = [
         lambda: (job / "ledger.sqlite-wal").exists(),  # reading the list
-        lambda: len(web.log) > 500,
-        lambda: len(web.log) > 1200,
-        lambda: len(web.log) >= 2000 and any(p.stat().st_size for p in out.parent.iterdir()),
+        lambda: len(web.pages) > 500,
+        lambda: len(web.pages) > 1200,
+        lambda: len(web.pages) >= 2000 and any(p.stat().st_size for p in out.parent.iterdir()),
     ]
     for has_come in moments:
         run = launch(urls, **options)
@@ -101,7 +102,7 @@ def test_kills_at_random_moments_lose_nothing(serve, launch, job, tmp_path):
         run.kill_group()
     run = launch(urls, **options).wait()
     assert run.column("url", "outcome") == [(url, "ok") for url in urls]
-    assert len(web.log) - 2000 < 800
+    assert len(web.pages) - 2000 < 800
     assert (os.listdir(out.parent), os.listdir(scratch)) == (["rows.csv"], [])
 
 
@@ -123,7 +124,7 @@ async def test_a_commit_that_fails_leaves_no_page_without_its_links(serve, crawl
         return links(*(f"/{n}" for n in (2 * number, 2 * number + 1) if n < 300))
 
     def commit_until_full(ledger):
-        if len(web.log) < 60:
+        if len(web.pages) < 60:
             return commit(ledger)
         ledger.db.execute("ROLLBACK")  # as SQLite does
         raise sqlite3.OperationalError("database or disk is full")
@@ -154,17 +155,17 @@ async def test_a_ledger_that_cannot_be_used_is_left_untouched(web, crawl, job, s
     spoil(ledger := job / "ledger.sqlite")
     before = ledger.read_bytes()
     run = await crawl([web.url()], JOBDIR=job)
-    assert (run.code, ledger.read_bytes(), len(web.log)) == (2, before, 1)
+    assert (run.code, ledger.read_bytes(), len(web.pages)) == (2, before, 1)
     assert message in run.reason
 
 
 def test_export_reads_a_job_that_is_running_or_was_killed(web, launch, job):
     run = launch([web.url("/a"), web.url("/late")], JOBDIR=job)
-    wait_until(lambda: len(web.log) == 2)
+    wait_until(lambda: len(web.pages) == 2)
     export = [SCRAPY, "export", job]
     wait_until(lambda: launch(command=export).wait().column("outcome") == ["ok", "unfinished"])
     run.kill_group()
     exported = launch(command=export, out="out.csv").wait()
     assert (exported.code, exported.column("outcome")) == (0, ["ok", "unfinished"])
-    assert len(web.log) == 2
+    assert len(web.pages) == 2
     assert launch(command=[SCRAPY, "export", job.parent]).wait().code == 2

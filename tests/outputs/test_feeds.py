@@ -180,8 +180,8 @@ def test_a_slow_reader_holds_the_crawl_back_and_a_closed_pipe_stops_it(serve, la
     web = serve()
     urls = [web.url(f"/{i}") for i in range(5000)]
     run = launch(urls, "-o", "-:jsonl", out=None, QUEUE_SIZE=50, popen={"stdout": subprocess.PIPE})
-    wait_until(lambda: web.log)
-    wait_until(lambda: time.monotonic() - web.log[-1].began > 0.7)
+    wait_until(lambda: web.pages)
+    wait_until(lambda: time.monotonic() - web.log[-1].began > 1)
     assert len(web.log) < 1500
     run.process.stdout.close()
     assert run.wait(10).code == 1 and len(web.log) < 1500

@@ -11,6 +11,7 @@ from crawlerproj.pages import extraction, links, outline
 from crawlerproj.pages.content import Parts, parse_unless_deep
 from crawlerproj.pages.reader import PageReader
 from tests.pages.support import content, response
+from tests.support.crawling import deadline_after
 from tests.support.processes import descendants, is_gone
 from tests.support.web import after, page, wait_until
 
@@ -25,15 +26,16 @@ def workers(parent=None):
 async def test_a_page_over_its_budget_says_so_and_keeps_what_was_read(serve, crawl):
     bad = page("<title>Old</title><a href=/first></a>" + ENDLESS)
     web = serve({"/": bad, "/first": page()})
-    run = await crawl([web.url()], follow="site", PARSE_TIMEOUT=0.1)
-    over = "It was not read to its end: parsing took over 0.1 s (PARSE_TIMEOUT)."
+    run = await crawl([web.url()], follow="site", PARSE_TIMEOUT=1)
+    over = "It was not read to its end: parsing took over 1 s (PARSE_TIMEOUT)."
     assert run.column("outcome", "title", "detail") == [("ok", "Old", over), ("ok", "Page", None)]
     assert workers() == []
 
 
 async def test_other_urls_and_the_deadline_do_not_wait_for_a_page(serve, crawl):
     web = serve(lambda seen: page(ENDLESS) if seen.path == "/" else after(0.2))
-    run = await crawl([web.url(), web.url("/later")], follow="site", CLOSESPIDER_TIMEOUT=1)
+    parsing = deadline_after(rows=1, when=workers)
+    run = await crawl([web.url(), web.url("/later")], follow="site", before=parsing)
     assert run.column("status", "error") == [(200, "deadline"), (200, None)]
     assert workers() == []
 
@@ -136,7 +138,7 @@ async def test_the_fetching_does_not_run_ahead_of_a_count_limit(serve, crawl, ta
     web = serve(lambda _: page("<br>" * tags))
     urls = [web.url(f"/{number}") for number in range(100)]
     run = await crawl(urls, fields="h1", CLOSESPIDER_PAGECOUNT=20)
-    assert run.column("outcome").count("ok") >= 20 and len(web.log) <= 28
+    assert run.column("outcome").count("ok") >= 20 and len(web.pages) <= 28
 
 
 async def test_a_burst_of_small_pages_lets_the_loop_turn(monkeypatch):

@@ -7,8 +7,9 @@ from contextlib import suppress
 import psutil
 
 from tests.render.sites import IMPATIENT, SPIN, app, site
+from tests.support.crawling import deadline_after
 from tests.support.processes import descendants, is_gone
-from tests.support.web import page, wait_until
+from tests.support.web import page, until, wait_until
 
 READY = app("show('Ready')")
 
@@ -39,11 +40,14 @@ async def test_a_page_is_retried_after_the_renderer_the_browser_or_the_driver_di
     assert run.column("title", "attempts") == [("Ready", 4)]
     assert stats.get_value("retry/reason_count/render") == 3
     assert stats.get_value("playwright/browser_count") == 3
-    assert descendants(os.getpid(), "run-driver") == []
+    await until(lambda: not descendants(os.getpid(), "run-driver"))
 
 
 async def test_the_deadline_ends_a_page_that_spins(serve, render_alone):
-    run = await render_alone([serve({"/": SPIN}).url()], CLOSESPIDER_TIMEOUT=2)
+    web = serve({"/": SPIN})
+    run = await render_alone(
+        [web.url()], before=deadline_after(when=lambda: "/spinning" in web.paths)
+    )
     assert (run.code, run.column("error", "status")) == (4, [("deadline", 200)])
 
 

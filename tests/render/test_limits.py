@@ -44,7 +44,7 @@ async def test_retry_after_holds_subrequests_back_and_the_row_names_what_was_ref
     web = serve(site(pages))
     [row] = (await render([web.url()], exclude="logout")).rows
     assert web.paths == ["/", "/soon", "/next", "/tomorrow"]
-    assert web.log[2].began - web.log[1].began >= 1
+    assert web.pages[2].began - web.pages[1].began >= 1
     assert (row["outcome"], row["title"]) == ("ok", "Ready")
     causes = "excluded (1), status 429 (2), status 500 (1), throttled (1)"
     assert row["detail"].endswith(f": {causes}.")

@@ -22,7 +22,6 @@ async def test_each_hop_obeys_the_rules_and_the_last_one_gives_the_status(serve,
     run = await render(
         map(web.url, pages),
         exclude="/logout",
-        ROBOTSTXT_OBEY=1,
         DOWNLOAD_SLOTS={web.address(2): {"delay": 0.8}},
         REDIRECT_MAX_TIMES=1,
         BLOCKED_NETWORKS=f"{web.address(1)}/32",

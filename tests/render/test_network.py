@@ -62,7 +62,7 @@ async def test_subrequests_carry_our_headers_and_media_can_be_let_in(serve, rend
         DOWNLOAD_SLOTS={web.address(): {"headers": {"X-Key": "secret"}}},
     )
     assert {"/image", "/video", "/font", "/api", "/target"} < set(web.paths)
-    for seen in web.log:
+    for seen in web.pages:
         assert (seen.headers["user-agent"], seen.headers["accept-language"]) == ("tester", "fi")
         assert ("authorization" in seen.headers) == ("x-key" in seen.headers) == (seen.host == 0)
 

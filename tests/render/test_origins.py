@@ -56,7 +56,7 @@ async def test_a_page_reads_another_origin_only_with_its_leave(serve, render):
         ("OPTIONS", "/open", b""),
         ("PUT", "/named", "é".encode()),
     ]
-    with_key = {(seen.host, seen.path) for seen in web.log if "x-key" in seen.headers}
+    with_key = {(seen.host, seen.path) for seen in web.pages if "x-key" in seen.headers}
     assert with_key == {(0, "/"), (0, "/own"), (0, "/to-closed"), (0, "/to-open")}
 
 
@@ -68,5 +68,5 @@ async def test_a_page_cannot_borrow_the_login_of_the_url_that_led_to_it(serve, r
     web = serve(site(pages), hosts=2)
     url = web.url().replace("//", "//me:pw@")
     await render([url], DEFAULT_REQUEST_HEADERS={"Cookie": "id=1"})
-    sent = [(seen.path, len({"authorization", "cookie"} & set(seen.headers))) for seen in web.log]
+    sent = [(seen.path, len({"authorization", "cookie"} & set(seen.headers))) for seen in web.pages]
     assert sent == [("/", 2), ("/app", 0), ("/api", 0)]

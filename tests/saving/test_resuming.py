@@ -81,8 +81,8 @@ async def test_a_file_comes_over_a_link_that_breaks_with_no_retry_spent(serve, c
         "/a.tar.gz": (lambda seen: ranged(seen, ARCHIVE, {"Content-Encoding": "gzip"}), ARCHIVE),
     }
     web = serve(lambda seen: cut(seen, cases[seen.path.removesuffix("-2")][0](seen)))
-    options = {"job": job('last = "b::text"'), "RETRY_TIMES": 0, "ROBOTSTXT_OBEY": 1}
-    run = await crawl(map(web.url, cases), save=store, AUTOTHROTTLE_ENABLED=1, **options)
+    options = {"job": job('last = "b::text"'), "RETRY_TIMES": 0}
+    run = await crawl(map(web.url, cases), save=store, **options)
     assert contents(run, store) == [body for _, body in cases.values()]
     assert set(run.column("status", "attempts")) == {(200, 1)} and not list(store.glob(".*"))
     assert run.column("title", "last", "content_type")[2] == ("Long", "End", "text/html")

@@ -62,7 +62,7 @@ async def test_ok_rows_have_their_whole_bodies_and_no_others_have_files(serve, c
 
     web = serve(site)
     options = {"ACCEPT_STATUS": 403, "RETRY_TIMES": 0, "DOWNLOAD_FAIL_ON_DATALOSS": 0}
-    run = await crawl(map(web.url, cases), save=store, ROBOTSTXT_OBEY=1, **options)
+    run = await crawl(map(web.url, cases), save=store, **options)
     assert contents(run, store) == [body for _, body in cases.values()]
     assert run.column("error")[-3:] == ["http", "bot_wall", "protocol"]
     assert list(run.rows[0])[-2:] == ["path", "sha256"] and not list(store.glob(".*"))
@@ -72,7 +72,7 @@ async def test_a_saved_page_is_read_and_followed(serve, crawl, store):
     web = serve({"/": links("/a", "/b.pdf"), "/a": page(), "/b.pdf": page(b"%PDF", headers=PDF)})
     run = await crawl(url=web.url(), follow="site", save=store, fields="sha256")
     assert contents(run, store)[1:] == [HTML.encode(), b"%PDF"]
-    assert run.column("title")[1] == "Page" and len(web.log) == 3
+    assert run.column("title")[1] == "Page" and len(web.pages) == 3
 
 
 async def test_a_rendered_page_is_saved_as_rendered(serve, crawl, store):
@@ -88,15 +88,15 @@ async def test_a_rendered_page_is_saved_as_rendered(serve, crawl, store):
 
 async def test_the_timeout_bounds_silence(serve, crawl, store):
     async def site(seen):
-        for piece in (page(bytes(3), headers=PDF)[:-3], b"\0", b"\0"):
+        for piece in (page(bytes(10), headers=PDF)[:-10], *[b"\0"] * 9):
             await asyncio.sleep(0.25)
             seen.writer.write(piece)
         return b"\0" if seen.path == "/steady" else await never()
 
     web = serve(site)
     urls = [web.url("/steady"), web.url("/stalls")]
-    run = await crawl(urls, save=store, DOWNLOAD_TIMEOUT=0.45, RETRY_TIMES=0)
-    assert (contents(run, store), run.column("error")) == ([bytes(3), None], [None, "timeout"])
+    run = await crawl(urls, save=store, DOWNLOAD_TIMEOUT=2, RETRY_TIMES=0)
+    assert (contents(run, store), run.column("error")) == ([bytes(10), None], [None, "timeout"])
 
 
 async def test_an_archive_is_saved_as_it_was_published(serve, crawl, store):
@@ -185,7 +185,7 @@ async def test_the_next_run_keeps_files_and_fetches_those_that_have_gone(
     (store / paths[1]).write_text("cut")
     run = await crawl(urls, CONCURRENT_REQUESTS=1, **options)
     assert (contents(run, store), run.column("path")) == ([b"/gone", b"/damaged", b"/kept"], paths)
-    assert ["if-none-match" in seen.headers for seen in web.log[3:]] == asked
+    assert ["if-none-match" in seen.headers for seen in web.pages[3:]] == asked
 
 
 async def test_a_resumed_run_fetches_a_file_that_has_gone(serve, crawl, store, tmp_path):
@@ -240,4 +240,4 @@ async def test_workers_save_too_and_must_see_the_folder(serve, crawl, store):
         PROCESSES=2,
         before=lambda crawler: crawler.signals.connect(hide_the_folder, signals.engine_started),
     )
-    assert (run.code, "not shared" in run.reason, len(web.log)) == (2, True, 3)
+    assert (run.code, "not shared" in run.reason, len(web.pages)) == (2, True, 3)

@@ -1,26 +1,28 @@
 """Two ways to run the crawler: in this process, and as its users do."""
 
+import asyncio
 import csv
 import json
 import os
 import subprocess
 import sys
+import time
 from itertools import count
 from pathlib import Path
 
+from scrapy import signals
 from scrapy.crawler import AsyncCrawlerRunner
 from scrapy.settings import Settings
 
+from crawlerproj.engine.shutdown import Shutdown
+from crawlerproj.extensions.closespider import DEADLINE, CloseSpider
 from crawlerproj.model.exits import RunError
+from tests.support.web import PATIENCE, until
 
 ROOT = Path(__file__).parents[2]
 SCRAPY = str(Path(sys.executable).with_name("scrapy"))
-QUICK = {
-    "RETRY_BACKOFF_BASE": 0.02,
-    "AUTOTHROTTLE_ENABLED": 0,
-    "ROBOTSTXT_OBEY": 0,
-    "CONFIRM_AFTER": 0,
-}
+# Only the waits after a failure are cut. AutoThrottle and robots.txt stay on, as for users.
+QUICK = {"RETRY_BACKOFF_BASE": 0.02, "CONFIRM_AFTER": 0}
 
 _numbers = count()
 
@@ -47,6 +49,34 @@ def project_settings(**overrides):
     settings.set("ASYNCIO_EVENT_LOOP", None, "project")  # pytest-twisted has made the loop
     settings.setdict({"LOG_LEVEL": "ERROR", **overrides}, "cmdline")
     return settings
+
+
+def deadline_after(rows=0, retries=0, when=lambda: True):
+    """Returns a `before` that brings the deadline once the crawl has made so many rows and retries,
+    and `when()` holds. With CLOSESPIDER_TIMEOUT, a busy machine might not have come so far."""
+
+    async def watch(crawler):
+        def has_come():
+            count = crawler.stats.get_value
+            made = count("item_scraped_count", 0) >= rows and count("retry/count", 0) >= retries
+            return made and when()
+
+        try:
+            await until(has_come)
+        except TimeoutError:
+            Shutdown.of(crawler).fail(AssertionError("the moment for the deadline did not come"))
+        else:
+            CloseSpider.of(crawler).deadline = time.monotonic()
+            Shutdown.of(crawler).stop(DEADLINE)
+
+    def before(crawler):
+        def start():
+            task = asyncio.create_task(watch(crawler))
+            crawler.signals.connect(lambda: task.cancel(), signals.spider_closed, weak=False)
+
+        crawler.signals.connect(start, signals.spider_opened, weak=False)
+
+    return before
 
 
 class CrawlResult:
@@ -111,7 +141,7 @@ class Process(CrawlResult):
                 argv, **{"cwd": ROOT, "start_new_session": True, **defaults, **(popen or {})}
             )
 
-    def wait(self, seconds=60):
+    def wait(self, seconds=PATIENCE):
         self.code = self.process.wait(seconds)
         return self
 

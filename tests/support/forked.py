@@ -11,6 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import pytest
+
+from tests.support.names import replace_dns
+from tests.support.web import PATIENCE
+
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     ["pytest", "scrapy.cmdline", "crawlerproj.commands.parse", "crawlerproj.pipelines"]
@@ -30,7 +35,7 @@ def run_forked(words, folder, **variables):
         arguments = list(map(str, words)), folder, os.environ | variables, streams
         process = _context.Process(target=_execute, args=arguments)
         process.start()
-        process.join(60)
+        process.join(PATIENCE)
         process.kill()
         return Finished(process.exitcode, *(path.read_text() for path in streams))
 
@@ -43,6 +48,7 @@ def _execute(words, folder, environment, streams):
     os.environ.update(environment)
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv = words
+    replace_dns(pytest.MonkeyPatch())
     resource_tracker._resource_tracker._fd = None  # that one is pytest's, and PROCESSES stops it
     if Path(words[0]).name == "crawlerproj":
         from crawlerproj.__main__ import main

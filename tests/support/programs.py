@@ -18,12 +18,12 @@ def running(name, *arguments, port):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([program, *map(str, arguments)], **quiet) as process:
         try:
-            wait_until(lambda: _is_listening(port))
+            wait_until(lambda: is_listening(port))
             yield
         finally:
             process.kill()
 
 
-def _is_listening(port):
+def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -3,13 +3,19 @@
 import asyncio
 import errno
 import inspect
+import re
 import socket
+import struct
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 
 HTML = "<!doctype html><title>Page</title><p>" + "Some words to read. " * 20
+PATIENCE = 120  # Seconds to wait for what must happen. Only a failing test waits them out.
+
+_LONGEST_TICK_MS = 10  # The kernel counts in ticks, and no request may seem earlier than it was.
+_ROBOTS_TXT = re.compile(r"(http://[^/]+)?/robots\.txt")  # A proxy is sent the whole URL.
 
 
 def page(body=HTML, status=200, headers=None):
@@ -75,11 +81,28 @@ def _bind(addresses):
             return listeners
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=PATIENCE):
     limit = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < limit, "the condition did not come true"
         time.sleep(0.01)
+
+
+async def until(condition):
+    """As `wait_until`, but the event loop goes on."""
+    async with asyncio.timeout(PATIENCE):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+def _arrival(writer):
+    """Returns when the last bytes came in. On a busy machine, the server reads them much later."""
+    try:
+        info = writer.get_extra_info("socket").getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 56)
+    except (AttributeError, OSError):  # The connection has closed.
+        return time.monotonic()
+    (waited_ms,) = struct.unpack_from("I", info, 52)  # tcpi_last_data_recv
+    return time.monotonic() - max(0, waited_ms - _LONGEST_TICK_MS) / 1000
 
 
 @dataclass
@@ -108,7 +131,7 @@ class Web:
         ready = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=[self._run(ready)], daemon=True)
         self._thread.start()
-        assert ready.wait(10)
+        assert ready.wait(PATIENCE)
 
     @staticmethod
     def address(host=0):
@@ -119,7 +142,7 @@ class Web:
 
     @property
     def pages(self):
-        return [seen for seen in self.log if seen.path != "/robots.txt"]
+        return [seen for seen in self.log if not _ROBOTS_TXT.fullmatch(seen.path)]
 
     @property
     def paths(self):
@@ -172,7 +195,7 @@ class Web:
         headers = {name.lower(): value.strip() for name, _, value in pairs}
         body = await reader.readexactly(int(headers.get("content-length", 0)))
         attempt = self._attempts[host, path] = self._attempts.get((host, path), 0) + 1
-        seen = Seen(host, method, path, headers, body, attempt, time.monotonic(), writer)
+        seen = Seen(host, method, path, headers, body, attempt, _arrival(writer), writer)
         self.log.append(seen)
         try:
             answer = await self._produce(seen, reader)

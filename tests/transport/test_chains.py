@@ -104,7 +104,7 @@ async def test_every_form_in_which_issuers_are_published(root, files, site, craw
     webs = [site(middle, path) for path in ("/der", "/pem", "/p7c", "/p7b", "/moved")]
     webs += [site(lower, "/lower"), site(lower, "/unneeded", lower), site(middle, "/der", expired)]
     urls = [web.url(f"/{i}") for web in webs for i in range(3)]
-    run = await crawl(urls, ROBOTSTXT_OBEY=1, DEFAULT_REQUEST_HEADERS={"Authorization": "secret"})
+    run = await crawl(urls, DEFAULT_REQUEST_HEADERS={"Authorization": "secret"})
     assert run.column("outcome", "attempts") == [("ok", 1)] * len(urls)
     assert all("intermediate" in detail for detail in run.column("detail"))
     assert sorted(seen.path for seen in files.log) == sorted(files.site)

@@ -13,7 +13,7 @@ from tests.transport.test_scrapy_settings import results_of
 
 
 def standing_in(server):
-    return {"DOWNLOAD_SLOTS": {"www.shop.test": {"connect_to": server}}, "ROBOTSTXT_OBEY": 1}
+    return {"DOWNLOAD_SLOTS": {"www.shop.test": {"connect_to": server}}}
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import trustme
 
 from crawlerproj.transport.exchange import Exchange
 from crawlerproj.transport.tls import Authorities
+from tests.support.crawling import deadline_after
 from tests.support.programs import running
 from tests.support.web import Web, free_port, page
 
@@ -47,7 +48,7 @@ async def test_each_bad_certificate_is_named_and_its_port_is_not_tried_in_clear(
 
 async def test_every_row_has_the_certificates_expiry(serve_tls, crawl, authority):
     web = serve_tls(authority.issue_cert(HERE, not_after=datetime(2040, 3, 4, 5, 6, 7, tzinfo=UTC)))
-    run = await crawl([web.url(f"/{i}") for i in range(9)], fields="cert_expires", ROBOTSTXT_OBEY=1)
+    run = await crawl([web.url(f"/{i}") for i in range(9)], fields="cert_expires")
     assert run.column("cert_expires") == ["2040-03-04T05:06:07Z"] * 9
 
 
@@ -83,7 +84,7 @@ async def test_a_slow_resolver_neither_fails_other_hosts_nor_delays_the_end(serv
     names.update({f"slow{i}.test": lambda: released.wait(60) and "none" for i in range(40)})
     names["quick.test"] = HERE
     urls = [f"http://{name}:{web.port}/" for name in names]
-    run = await crawl(urls, CLOSESPIDER_TIMEOUT=0.8)
+    run = await crawl(urls, before=deadline_after(rows=1))
     released.set()
     assert run.column("error") == ["deadline"] * 40 + [None]
 
@@ -131,7 +132,7 @@ async def test_a_proxy_that_refuses_or_is_down_is_named(crawl, proxy, monkeypatc
 
 async def test_a_host_with_one_url_costs_one_handshake(serve_tls, crawl, authority):
     web = serve_tls(authority.issue_cert(*map(Web.address, range(12))), hosts=12)
-    await crawl([web.url("/", host) for host in range(12)], CONCURRENT_REQUESTS=4, ROBOTSTXT_OBEY=1)
+    await crawl([web.url("/", host) for host in range(12)], CONCURRENT_REQUESTS=4)
     assert (len(web.log), len({id(seen.writer) for seen in web.log})) == (24, 12)
 
 
@@ -175,7 +176,7 @@ async def test_a_server_that_wants_a_client_certificate_is_not_dead(
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert(HERE).configure_cert(context)
     context.verify_mode, context.maximum_version = ssl.CERT_REQUIRED, version
-    run = await crawl([serve(tls=context).url()], fields="verdict", ROBOTSTXT_OBEY=1)
+    run = await crawl([serve(tls=context).url()], fields="verdict")
     assert run.column("verdict", "detail") == [
         ("unknown", "The server wants a client certificate.")
     ]
@@ -195,5 +196,5 @@ async def test_a_bare_name_falls_back_to_http_from_the_hosting_companys_certific
         "way_options",
         lambda self: way_options(self) | {pycurl.CONNECT_TO: [ports[not self.is_https]]},
     )
-    run = await crawl([HERE, f"https://{HERE}/"], ROBOTSTXT_OBEY=1)
+    run = await crawl([HERE, f"https://{HERE}/"])
     assert run.column("error", "final_url") == [(None, f"http://{HERE}/"), ("tls", None)]

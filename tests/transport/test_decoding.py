@@ -101,7 +101,7 @@ async def test_few_large_windows_are_open_at_once(serve, crawl, monkeypatch):
         name, packed = b"br" if seen.host % 2 else b"zstd", bodies[seen.path[1:]]
         packed = PACKERS[name](packed)[: -4 if seen.path == "/cut" else None]
         seen.writer.write(page(packed, headers={"Content-Encoding": name.decode()})[:-1])
-        while len(web.log) < len(urls):
+        while len(web.pages) < len(urls):
             await asyncio.sleep(0.01)
         return await after(0.1, packed[-1:])
 

@@ -19,6 +19,8 @@ GZIPPED = gzip.compress(BODY)
 LENGTH = b"Content-Length: %d\r\n" % len(BODY)
 CHUNKS = b"%x\r\n%b\r\n0\r\n" % (len(BODY), BODY)
 OK = b"HTTP/1.1 200 OK"
+# A raw server has the same fault on every path, and robots.txt would meet it before the page.
+PAGE_FIRST = {"ROBOTSTXT_OBEY": 0}
 
 
 def answer(fields=b"", status=OK, framing=LENGTH, body=BODY):
@@ -105,13 +107,14 @@ def odd_urls(serve_raw, authority):
     return urls | {name: serve_raw(talk, "https").origin for name, talk in secure.items()}
 
 
-async def test_our_verdicts(odd_urls, crawl):
-    run = await crawl(odd_urls.values(), RETRY_TIMES=1)
+@pytest.mark.parametrize(("options", "retried"), [({}, []), (PAGE_FIRST, ["no last line"])])
+async def test_our_verdicts(odd_urls, crawl, options, retried):
+    run = await crawl(odd_urls.values(), RETRY_TIMES=1, **options)
     found = dict(zip(odd_urls, run.column("error", "title", "bytes"), strict=True))
     shown, refused = (None, "Page", len(BODY)), ("protocol", None, None)
     assert found == {name: refused if name in REFUSED else shown for name in odd_urls}
     attempts = dict(zip(odd_urls, run.column("attempts"), strict=True))
-    assert [name for name in odd_urls if attempts[name] > 1 and name in SHOWN] == ["no last line"]
+    assert [name for name in odd_urls if attempts[name] > 1 and name in SHOWN] == retried
 
 
 async def test_chromiums_verdicts(odd_urls, serve_raw):
@@ -139,8 +142,8 @@ async def test_the_tolerant_client_sends_the_same_request_within_the_limits(serv
     columns = run.column("attempts", "ip", "http_version", "bytes", "truncated")
     assert columns == [(1, HERE, "1.1", 100, True)] * 3
     assert sorted(web.paths) == [f"/%c3%a9?{i}" for i in (0, 0, 1, 2)]
-    assert all(seen.headers == web.log[0].headers for seen in web.log)
-    assert span(web.log) > 0.25
+    assert all(seen.headers == web.pages[0].headers for seen in web.pages)
+    assert span(web.log) > 0.35
 
 
 async def test_a_cut_body_is_still_cut(serve_raw, crawl, authority):
@@ -148,7 +151,7 @@ async def test_a_cut_body_is_still_cut(serve_raw, crawl, authority):
     unframed = answer(b"Content-Encoding: gzip\r\n", framing=b"", body=flushed())
     cut = [answer()[:-9], answer(b"no colon\r\n")[:-9], chunked(body=CHUNKS[:-3]), unframed]
     urls = [serve_raw(over_tls(leaf, sends(data)), "https").origin for data in cut]
-    run = await crawl(urls, RETRY_TIMES=1)
+    run = await crawl(urls, RETRY_TIMES=1, **PAGE_FIRST)
     assert run.column("error", "status") == [("protocol", 200)] * 4
 
 
@@ -165,7 +168,7 @@ async def test_the_tolerant_client_verifies_and_keeps_the_time(serve_raw, crawl,
         "The certificate is for the wrong host name.",
         "The certificate is from an unknown authority.",
     ]
-    run = await crawl([serve_raw(stalls).origin], RETRY_TIMES=0, DOWNLOAD_TIMEOUT=0.3)
+    run = await crawl([serve_raw(stalls).origin], RETRY_TIMES=0, DOWNLOAD_TIMEOUT=2, **PAGE_FIRST)
     assert run.column("error", "status") == [("timeout", 200)]
 
 
@@ -182,7 +185,9 @@ async def test_faulty_http2_is_left_for_good(serve_raw, crawl, authority, fault)
     log = []
     server = serve_raw(http2(authority.issue_cert(HERE), HTTP2_FAULTS[fault], log), "https")
     urls = [f"{server.origin}/{i}" for i in range(4)]
-    run = await crawl(urls, fields="http_version", DOWNLOAD_DELAY=0.06, CONCURRENT_REQUESTS=1)
+    run = await crawl(
+        urls, fields="http_version", DOWNLOAD_DELAY=0.06, CONCURRENT_REQUESTS=1, **PAGE_FIRST
+    )
     assert run.column("outcome", "http_version") == [("ok", "1.1")] * 4
     assert "2" not in log[log.index("1.1") :]
 
@@ -193,7 +198,7 @@ async def test_a_silent_connection_costs_one_retry(serve_raw, crawl, authority):
 
     server = serve_raw(http2(authority.issue_cert(HERE), dies, []), "https")
     urls = [f"{server.origin}/{i}" for i in range(8)]
-    run = await crawl(urls, fields="http_version", DOWNLOAD_TIMEOUT=0.5, CONCURRENT_REQUESTS=1)
+    run = await crawl(urls, fields="http_version", DOWNLOAD_TIMEOUT=2, CONCURRENT_REQUESTS=1)
     assert run.column("outcome", "http_version") == [("ok", "2")] * 8
     assert sum(run.column("attempts")) == 9
 
@@ -212,7 +217,7 @@ async def test_a_file_that_keeps_flowing_is_alive_unless_its_body_is_wanted(serv
     kinds.append(("video/mp4", 0.05))
     web = serve(lambda seen: flow(seen, *kinds[seen.host]), hosts=len(kinds))
     urls = [web.url("/", host) for host in range(len(kinds))]
-    run = await crawl(urls, DOWNLOAD_TIMEOUT=0.5, RETRY_TIMES=0)
+    run = await crawl(urls, DOWNLOAD_TIMEOUT=2, RETRY_TIMES=0)
     assert run.column("error", "truncated") == [(None, True)] * 3 + [("timeout", None)] * 2
-    run = await crawl(urls[:1], DOWNLOAD_TIMEOUT=0.3, RETRY_TIMES=0, fields="sha256")
+    run = await crawl(urls[:1], DOWNLOAD_TIMEOUT=1, RETRY_TIMES=0, fields="sha256")
     assert run.column("error") == ["timeout"]

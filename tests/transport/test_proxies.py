@@ -48,7 +48,7 @@ async def test_a_dead_host_and_a_wrong_password(
     dead = [f"{scheme}://{HERE}:{free_port()}/" for scheme in ("http", "https")]
     urls = [*dead, serve().url()]
     use_proxy(f"{kind}://me:sesame@{address}")
-    run = await crawl(urls, ROBOTSTXT_OBEY=1, RETRY_TIMES=0)
+    run = await crawl(urls, RETRY_TIMES=0)
     assert run.column("error", "status") == [("connect", None)] * 2 + [(None, 200)]
     assert all(detail.startswith(DEAD_HOST) for detail in run.column("detail")[:2])
     use_proxy(f"{kind}://me:wrong@{address}")
@@ -73,7 +73,9 @@ async def test_proxies_that_mark_their_error_pages_and_those_that_do_not(serve, 
             "http://squid.test/": {"X-Squid-Error": "ERR_DNS_FAIL 0"},
             "http://rfc.test/": {"Proxy-Status": "p; error=connection_refused"},
         }
-        return page("", 503, marks.get(seen.path))
+        if seen.path == "http://unsure.test/robots.txt":
+            return page("", 404)
+        return page("", 503, marks.get(seen.path.removesuffix("robots.txt")))
 
     use_proxy(serve(proxy).url(""))
     urls = [f"http://{name}.test/" for name in ("squid", "rfc", "plain", "unsure")]
@@ -85,6 +87,6 @@ async def test_the_tolerant_client_logs_in_to_the_proxy(serve, crawl, use_proxy)
     proxy = serve(lambda _: page().replace(b"\r\n", b"\r\nno colon\r\n", 1))
     use_proxy(proxy.url("").replace("//", "//me:sesame@"))
     assert (await crawl(["http://shop.test/a"])).column("title") == ["Page"]
-    first, second = proxy.log
-    assert second.path == "http://shop.test/a"
-    assert second.headers["proxy-authorization"] == first.headers["proxy-authorization"]
+    first, *tolerant = proxy.log
+    assert [seen.path for seen in tolerant] == [first.path, "http://shop.test/a"]
+    assert len({seen.headers["proxy-authorization"] for seen in proxy.log}) == 1

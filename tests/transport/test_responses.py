@@ -155,7 +155,7 @@ async def test_bodies_that_overflow_to_disk_come_back_whole(serve, crawl):
 
 async def test_a_slow_drip_times_out_and_keeps_its_status(serve, crawl):
     web = serve(lambda seen: stream(seen, b".", 0.05))
-    run = await crawl([web.url()], DOWNLOAD_TIMEOUT=0.4, RETRY_TIMES=0)
+    run = await crawl([web.url()], DOWNLOAD_TIMEOUT=2, RETRY_TIMES=0)
     assert run.column("error", "status") == [("timeout", 200)]
 
 

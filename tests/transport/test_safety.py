@@ -20,15 +20,18 @@ async def test_credentials_and_cookies_never_cross_to_another_origin(serve, craw
         [home.url().replace("//", "//me:p%40ss@")], DEFAULT_REQUEST_HEADERS={"Cookie": "k=v"}
     )
     login = "Basic " + b64encode(b"me:p@ss").decode()
-    sent = [(s.headers.get("authorization"), s.headers.get("cookie")) for s in home.log + other.log]
+    sent = [
+        (s.headers.get("authorization"), s.headers.get("cookie")) for s in home.pages + other.pages
+    ]
     assert sent == [(login, "k=v"), (login, "k=v; id=1"), (None, None)]
-    assert other.log[0].headers["user-agent"] == f"crawlerproj/{__version__}"
+    assert not other.log[0].headers.keys() & {"authorization", "cookie"}  # robots.txt
+    assert other.pages[0].headers["user-agent"] == f"crawlerproj/{__version__}"
 
 
 async def test_two_accounts_on_one_url_are_two_fetches(serve, crawl):
     web = serve(lambda seen: page(status=200 if "authorization" in seen.headers else 401))
     run = await crawl([web.url().replace("//", f"//{login}") for login in ("a:1@", "b:2@", "")])
-    assert (run.column("status"), len(web.log)) == ([200, 200, 401], 3)
+    assert (run.column("status"), len(web.pages)) == ([200, 200, 401], 3)
 
 
 def test_no_password_reaches_a_log_a_feed_or_the_job(serve, launch, tmp_path):
@@ -59,7 +62,7 @@ async def test_a_blocked_network_is_judged_by_address_on_every_hop(serve, crawl,
     names["inside.test"] = web.address(1)
     as_number = int.from_bytes(bytes(map(int, web.address(1).split("."))))
     urls = [f"http://{name}:{web.port}/" for name in ("inside.test", as_number, web.address(0))]
-    run = await crawl(urls, BLOCKED_NETWORKS=f"{web.address(1)}/32", ROBOTSTXT_OBEY=1)
+    run = await crawl(urls, BLOCKED_NETWORKS=f"{web.address(1)}/32")
     assert run.column("outcome", "error") == [("skipped", "blocked")] * 3
     assert {seen.host for seen in web.log} == {0}
 
@@ -79,7 +82,7 @@ async def test_a_blocked_link_does_not_waive_robots_txt(serve, crawl, first_host
         return after(0.2 * (seen.host == 2), redirect(inside))
 
     web = serve(site, hosts=3, robots=lambda _: page("User-agent: *\nDisallow: /private"))
-    run = await crawl([web.url("/", 0), web.url("/", 2)], ROBOTSTXT_OBEY=1)
+    run = await crawl([web.url("/", 0), web.url("/", 2)])
     assert run.column("error") == ["blocked", "robots"]
 
 
@@ -120,7 +123,6 @@ def test_credentials_go_over_http_only_where_it_was_listed(
         DEFAULT_REQUEST_HEADERS={"Cookie": "id=secret"},
         HTTPAUTH_USER="me",
         HTTPAUTH_DOMAIN="",
-        ROBOTSTXT_OBEY=1,
         PROCESSES=processes,
     ).wait()
     assert {"/robots.txt", "/linked", "/redirected"} < {s.path for s in plain.log}  # and a probe
@@ -157,7 +159,7 @@ async def test_a_filtered_name_is_not_this_machine(crawl, names):
     with socket.create_server(("127.0.0.1", 0)) as own:
         names.update({"a.test": "0.0.0.0", "b.test": "::", "c.test": "::ffff:0.0.0.0"})
         urls = [f"http://{name}:{own.getsockname()[1]}/" for name in names]
-        run = await crawl(urls, fields="verdict", ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=2)
+        run = await crawl(urls, fields="verdict", DOWNLOAD_TIMEOUT=2)
         assert not select.select([own], [], [], 0)[0]
     assert run.column("error", "verdict") == [("blocked", "unknown")] * 3
 
@@ -183,7 +185,7 @@ async def test_behind_a_proxy_a_name_is_judged_if_it_resolves(
         "http://public.test/?silent": None,
         "http://intranet.test/?intranet": None,
     }
-    run = await crawl(cases, ROBOTSTXT_OBEY=1)
+    run = await crawl(cases)
     may_answer.set()
     assert run.column("error") == list(cases.values())
     assert not any(name in seen.path for seen in web.log for name in ("//inside", "//filtered"))

@@ -72,7 +72,6 @@ async def test_a_middleware_gets_a_plain_body_and_the_certificate(serve_tls, aut
         [web.url("/a"), web.url("/b")],
         fields="header:Content-Encoding",
         DOWNLOADER_MIDDLEWARES={f"{__name__}.Witness": 500},
-        ROBOTSTXT_OBEY=1,
     )
     assert run.column("title", "header:Content-Encoding") == [("Page", "gzip")] * 2
     assert [response.certificate.getSubject().CN for response in Witness.seen] == [b"ours"] * 3
