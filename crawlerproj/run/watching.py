@@ -23,7 +23,7 @@ from crawlerproj.run.setup import Run
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE_INTERVAL = 0.2  # between two estimates
+_ESTIMATE_INTERVAL = 0.2  # between two estimates
 _RATE_MARKS = 1500  # the rate is that of the last five minutes, so that the ETA follows the run
 _SAMPLE_INTERVAL = 0.5
 _SAMPLES = 3
@@ -54,7 +54,7 @@ class ProgressWatch:
 
     def update(self, is_total_known: bool) -> None:
         run, now = self._run, time.monotonic()
-        if now < min(self._due, self._marks[-1][0] + _SAMPLE_INTERVAL):
+        if now < min(self._due, self._marks[-1][0] + _ESTIMATE_INTERVAL):
             return
         outcomes, total = run.recorder.outcomes, run.seeder.urls - run.seeder.resumed
         done, (since, done_before) = outcomes.total(), self._marks[0]
