@@ -294,7 +294,7 @@ class SecondLook:
         sighting = result.sighting
         if sighting.signature.is_local and self._answered_at < result.began_at:
             self.health.doubt([sighting])
-        elif sighting.signature.is_unanswered or (self._is_idle and not self.references.has_worked):
+        elif sighting.signature.is_unanswered or self._is_idle or self.references.has_worked:
             self.health.doubt_if_nothing_worked_since(sighting)
 
     def _periods_of(self, result: Result) -> list[Period]:
@@ -421,10 +421,10 @@ class SecondLook:
         if is_crowded:  # small references might pass where the sample is still crowded out
             yield from self._pause_until_quiet()
         failures: list[Reference] = []
-        answers: list[Result | None] = []
+        sample_answers: list[Result | None] = []
         # References go first as well, since a trouble may end between two answers of one round.
-        rounds: list[list[Result]] = [[], sample] if sample else [[]]
-        for results in rounds:
+        size = max(self._window.size - _REFERENCES, _SAMPLE)
+        for results in [[], *(sample[at : at + size] for at in range(0, len(sample), size))]:
             while True:
                 references = self.references.all()[:_REFERENCES]
                 targets = [one.target for one in references] + [one.target for one in results]
@@ -438,13 +438,20 @@ class SecondLook:
                 if len(failures) > 1 or len(references) == 1:
                     return (yield from self._wait_for_references(periods, signatures))
                 self.references.remove(failed[0].target.address.host)  # it has broken by itself
+            sample_answers += answers[len(references) :]
+            if any(map(_has_changed, sample, sample_answers)):
+                self._is_impaired = False
+                self._slow_down(periods, min(_SAMPLE, len(sample)))
+                return Finding.SPOILED
         self._is_impaired = False
         if not sample:
             return Finding.IN_DOUBT
-        return self._compare(sample, answers[-len(sample) :], periods)
+        return self._confirm(sample, sample_answers, periods)
 
     def _choose_sample(self, periods: list[Period], signatures: set[Signature]) -> list[Result]:
-        size = min(_SAMPLE + self._held.size // 200, _LARGEST_SAMPLE)
+        # Among results that were fetched again the dead are many, and would hide new victims.
+        has_refetches = any(one.target.refetch for one in self._held.sample(None, _SAMPLE))
+        size = min(_SAMPLE * (4 if has_refetches else 1) + self._held.size // 200, _LARGEST_SAMPLE)
         unsampled = set[Signature]().union(*(one.signatures - one.sampled for one in periods))
         surging = [one for one in sorted(unsampled) if self._held.sample(one, 1)][:_SAMPLE]
         each = max(size // max(len(surging), 1), _ENOUGH_SAMPLED)
@@ -453,14 +460,11 @@ class SecondLook:
             sample += self._held.sample(None, max(size - len(sample), _ENOUGH_SAMPLED))
         return list({result.target.id: result for result in sample}.values())
 
-    def _compare(
+    def _confirm(
         self, sample: list[Result], answers: Sequence[Result | None], periods: list[Period]
     ) -> Finding:
-        pairs = [(old, new) for old, new in zip(sample, answers, strict=True) if new]
-        if any(_has_changed(old, new) for old, new in pairs):
-            self._slow_down(periods, min(_SAMPLE, len(sample)))
-            return Finding.SPOILED
-        if not pairs:
+        """Returns the finding for a sample in which nothing has changed."""
+        if not any(answers):
             return Finding.IMPAIRED
         if not self.references.all():
             return Finding.UNTESTED
@@ -614,8 +618,8 @@ def _shows_page_in_doubt(reference: Reference, answer: Result, signatures: set[S
     return is_new and any(map(shown.matches, signatures))
 
 
-def _has_changed(old: Result, new: Result) -> bool:
-    if old.sighting.signature.matches(new.sighting.signature):
+def _has_changed(old: Result, new: Result | None) -> bool:
+    if new is None or old.sighting.signature.matches(new.sighting.signature):
         return False
     # A URL that is fetched again and again may fail in a new way each time.
     return new.is_ok or old.is_ok or old.target.refetch is None

@@ -71,3 +71,10 @@ def test_a_portal_that_answers_in_place_of_every_site_is_waited_out():
     world = World(usual_limits(rate=50), ["live"] * 400)
     world.title_of = lambda fetch: PORTAL if 8 < world.seconds < 40 else fetch.host
     assert world.run(A_DAY).mistakes().total() <= 1  # nothing is odd about the first such page
+
+
+@pytest.mark.parametrize(("sites", "pages", "rate"), [(12, 1, 2), (3, 60, 20)])
+def test_a_status_from_every_host_of_a_short_list_is_doubted(sites, pages, rate):
+    trouble = Trouble("404", 7, 40, 1)
+    world = World(usual_limits(rate=rate), ["live"] * sites, [trouble], pages=pages)
+    assert not world.run(A_DAY).mistakes()
