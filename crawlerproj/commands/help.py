@@ -27,7 +27,7 @@ _EXIT_CODES = {
     "0": "Every line has its answer, and failures are within FAIL_ON",
     "1": "The run itself broke: a full disk, a feed that could not be stored, a bug",
     "2": "Bad use: a wrong argument, value, list or output",
-    "3": "Failures reached FAIL_ON or CLOSESPIDER_ERRORCOUNT",
+    "3": "Failures reached FAIL_ON or CLOSESPIDER_ERRORCOUNT, or most rows went unchecked",
     "4": "Stopped by the deadline, a count limit or a long outage, with rows unfinished",
     "75": "Another run holds JOBDIR",
     "128+n": "Stopped by signal n; the output is complete",

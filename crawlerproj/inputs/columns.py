@@ -1,6 +1,18 @@
 """Finds a table's header and its column of URLs, by their names and their content.
 
 The header and all above it get no row, so a row that is in doubt counts as data.
+
+A column is a candidate if its title says that it holds URLs, or if half of its filled cells are
+URLs. With `base`, paths count as URLs. Among several candidates:
+
+1. One called URL, URI, href or loc wins.
+2. A plain title such as Address, Link or Website, in any language that we know, beats one such as
+   Image URL or Source.
+3. URLs with a scheme beat bare names such as ann.lee, unless the titles point the other way.
+4. A column that holds an expectation is never chosen.
+
+The list is refused if several are left, or if half the rows have no URL in the winner while
+another column is full. With fewer gaps there is a notice.
 """
 
 import re

@@ -1,6 +1,9 @@
 """Reads CSV and similar tables, also with the mistakes that editing by hand leaves.
 
 URLs may have commas, semicolons and bars in them, so much of this tells a table from plain lines.
+With no header, what follows the delimiter decides. Words with spaces or capitals, a status, a date
+or another URL split the line, and more of a query keeps it whole. Anything else splits it only in
+a .csv or .tsv file.
 """
 
 import csv

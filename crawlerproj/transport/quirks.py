@@ -1,4 +1,11 @@
-"""What a server needs that libcurl does not do by default, and which failure shows it."""
+"""What a server needs that libcurl does not do by default, and which failure shows it.
+
+The request is sent again with a remedy, under the limits, and its origin then keeps that remedy:
+
+- After a fault of HTTP/2, it uses HTTP/1.1.
+- After old TLS, tolerant.py makes a connection for each request, and still checks the certificate.
+- After a sloppy answer, tolerant.py reads the origin's answers as Chromium does, for a minute.
+"""
 
 import re
 from typing import NamedTuple
