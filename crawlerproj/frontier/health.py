@@ -11,13 +11,21 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import inf, log
 
-from crawlerproj.model.sightings import ANY_FAILURE, PAGE, RECOVERED, REDIRECT, Sighting, Signature
+from crawlerproj.model.sightings import (
+    ANY_FAILURE,
+    PAGE,
+    RECOVERED,
+    REDIRECT,
+    TIMEOUT,
+    Sighting,
+    Signature,
+)
 
 UNRELATED_HOSTS = 3  # fewer can fail alike by coincidence
 
 # A surge is some hits in a row that are e ** _THRESHOLD times likelier at their own share than at
 # the usual one. Their share must also stand clear of it, because real lists drift.
-_SURGE_SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_SURGE_SIZES = (3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
 _THRESHOLD, _CLEAR_RISE = 11.5, 0.15
 # Until the run has shown otherwise, the usual share is that of the web at large.
 _FIRST_SHARES = {ANY_FAILURE.kind: 0.4, RECOVERED.kind: 0.02, REDIRECT: 0.03, PAGE: 1.0}
@@ -268,8 +276,10 @@ class Health:
                 if not _is_surge(size, attempts, usual, signature):
                     continue
                 hosts = len({hit.host for hit in recent[start : start + size]})
-                others = attempts - size
-                if hosts >= UNRELATED_HOSTS and _is_surge(hosts, hosts + others, usual, signature):
+                # A host's many URLs count as one, unless they may be crowding each other out.
+                counted = size if signature == TIMEOUT else hosts
+                is_wide = _is_surge(counted, counted + attempts - size, usual, signature)
+                if hosts >= UNRELATED_HOSTS and is_wide:
                     return start
         return None
 

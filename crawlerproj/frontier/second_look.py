@@ -29,6 +29,7 @@ from crawlerproj.model.sightings import (
     PLAIN,
     RECOVERED,
     STATUS,
+    TIMEOUT,
     Cause,
     Sighting,
     Signature,
@@ -50,7 +51,6 @@ _FIRST_SPACING, _LONGEST_SPACING, _LONGEST_RECHECK = 1.0, 60.0, 4.0
 _PASSES, _MOST_PASSES = 8, 64  # of references in a row, to end a wait
 _MOST_REFETCHES = 6
 _REVIEWED_AT_ONCE = 400
-_TIMEOUT = Signature("timeout")
 
 
 class Result(NamedTuple):
@@ -198,6 +198,9 @@ class SecondLook:
         self._now = self._heard_at = self._answered_at = self._recovered_at = -inf
         self._first_doubt_at = self._next_look_at = inf
         self._spacing, self._passes = _FIRST_SPACING, _PASSES
+        self._spoiled_by: set[Signature] = (
+            set()
+        )  # failures of this look that were not the URLs' own
         self._is_idle = self._is_looking = self._is_impaired = False
         self._steps = self._look_when_due()
 
@@ -368,7 +371,7 @@ class SecondLook:
         while True:
             while not self._is_look_due():
                 yield
-            self._is_looking, periods = True, self.health.seal()
+            self._is_looking, periods, self._spoiled_by = True, self.health.seal(), set()
             finding = yield from self._test(periods)
             self.health.settle(periods, finding, self._now)
             self._set_pace(is_paused=False)
@@ -394,7 +397,7 @@ class SecondLook:
         self._next_look_at = min(self._next_look_at, self._now + self._spacing)
         if self._is_idle or not self._limits.retries:
             return bool(self._held.size)
-        if may_ask or (self._may_be_overload(periods) and self._held.sample(_TIMEOUT, 1)):
+        if may_ask or (self._may_be_overload(periods) and self._held.sample(TIMEOUT, 1)):
             return self._now >= self._next_look_at
         return self._now >= self._first_doubt_at + self._patience
 
@@ -404,7 +407,7 @@ class SecondLook:
     def _may_be_overload(self, periods: list[Period]) -> bool:
         """Returns True if crowded requests got connections, and then too little of an answer."""
         return self._answered_at > -inf and any(
-            period.crowd > _CROWDED and _TIMEOUT in period.signatures - period.sampled
+            period.crowd > _CROWDED and TIMEOUT in period.signatures - period.sampled
             for period in periods
         )
 
@@ -412,7 +415,7 @@ class SecondLook:
         """Asks the references, and then a sample beside them. Returns what that has shown."""
         signatures = set[Signature]().union(*(period.signatures for period in periods))
         # A larger sample could overload the link by itself. The other kinds get a later look.
-        sample = self._held.sample(_TIMEOUT, _ENOUGH_SAMPLED)
+        sample = self._held.sample(TIMEOUT, _ENOUGH_SAMPLED)
         is_crowded = bool(sample) and self._may_be_overload(periods)
         if not is_crowded:
             sample = self._choose_sample(periods, signatures)
@@ -439,7 +442,9 @@ class SecondLook:
                     return (yield from self._wait_for_references(periods, signatures))
                 self.references.remove(failed[0].target.address.host)  # it has broken by itself
             sample_answers += answers[len(references) :]
-            if any(map(_has_changed, sample, sample_answers)):
+            pairs = zip(sample, sample_answers, strict=False)
+            if changed := {old.sighting.signature for old, new in pairs if _has_changed(old, new)}:
+                self._spoiled_by |= changed
                 self._is_impaired = False
                 self._slow_down(periods, min(_SAMPLE, len(sample)))
                 return Finding.SPOILED
@@ -555,6 +560,7 @@ class SecondLook:
                 self.references.add(answer._replace(target=reference.target))
             else:
                 failed.append(reference)
+                self._spoiled_by.add(answer.sighting.signature if answer else TIMEOUT)
         return failed
 
     def _ask(
@@ -587,8 +593,7 @@ class SecondLook:
         """Restarts the window at a number of connections that has just worked."""
         crowd = max((period.crowd for period in periods), default=0)
         if crowd > 2 * proved:
-            signatures = set[Signature]().union(*(period.signatures for period in periods))
-            self._window.restart(proved, crowd, signatures, self._now)
+            self._window.restart(proved, crowd, self._spoiled_by, self._now)
 
     def _set_pace(self, is_paused: bool) -> None:
         pace = self._window.size, is_paused

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from crawlerproj.model.sightings import ANY_FAILURE, RECOVERED, Sighting, Signature
+from crawlerproj.model.sightings import RECOVERED, Sighting, Signature
 
 _FAST_GROWTH, _SLOW_GROWTH = 0.2, 0.02  # connections for each URL that works
 _LOSSES = 4  # since the last change, before the window is halved
@@ -29,7 +29,7 @@ class Window:
     def restart(self, size: int, crowd: int, signatures: set[Signature], now: float) -> None:
         self._size = self._least = min(size, self._most)
         self._fast_until, self._changed_at, self._losses = crowd / 2, now, 0
-        self._signatures = signatures - {ANY_FAILURE} | {RECOVERED}
+        self._signatures = signatures | {RECOVERED}
 
     def grow(self) -> bool:
         """Returns True if the size has changed."""

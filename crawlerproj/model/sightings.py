@@ -84,6 +84,7 @@ class Signature(NamedTuple):
 PLAIN = Signature("")  # an answer that gives no reason for doubt
 RECOVERED = Signature("recovered")  # the first attempt failed, and a retry was answered
 ANY_FAILURE = Signature("any failure")
+TIMEOUT = Signature("timeout")  # there was a connection, and then too little of an answer
 
 
 class Sighting(NamedTuple):
