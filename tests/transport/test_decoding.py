@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawlerproj.transport.decoding import Decoder, DecodingError, encodings_in, zstd
-from tests.support.web import HTML, after, page
+from crawlerproj.transport.transfer import Transfer
+from tests.support.web import HTML, after, page, until
 
 
 def member(data, name):
@@ -113,3 +114,29 @@ async def test_few_large_windows_are_open_at_once(serve, crawl, monkeypatch):
     assert rows[:16] == [(None, len(text), False)] * 8 + [(None, 2 * len(text), True)] * 8
     assert run.column("error")[16:] == ["protocol"] * 8
     assert max(most) in (4, 5)  # four as they come, and maybe one at its end
+
+
+async def test_held_bodies_that_end_together_are_decoded_one_in_a_turn(serve, crawl, monkeypatch):
+    text = HTML.encode() * 2000
+    answer = page(brotli.compress(text, quality=1), headers={"Content-Encoding": "br"})
+    in_this_turn, counts, decode = [], [], Transfer.decode_held
+
+    def counting(transfer):
+        if transfer.is_held_compressed:
+            in_this_turn.append(transfer)
+            counts.append(len(in_this_turn))
+            asyncio.get_running_loop().call_soon(in_this_turn.clear)
+        return decode(transfer)
+
+    async def site(seen):
+        seen.writer.write(answer[:-1])
+        await until(lambda: len(begun) == 12)
+        return answer[-1:]
+
+    begun, write = set(), Transfer.write
+    monkeypatch.setattr(Transfer, "write", lambda one, data: begun.add(one) or write(one, data))
+    monkeypatch.setattr(Transfer, "decode_held", counting)
+    web = serve(site, hosts=12, robots=lambda _: page("", 404))
+    run = await crawl([web.url("/", host) for host in range(12)])
+    assert run.column("error", "bytes") == [(None, len(text))] * 12
+    assert counts == [1] * 8  # The other four were decoded as they came.
