@@ -19,9 +19,9 @@ endif
 
 install: .venv/.extras
 
-# Many tests wait on purpose, so four at once pay even on two cores.
+# Many tests wait on purpose, so six at once pay even on two cores.
 test: .venv/.extras
-	$(BIN)/pytest --numprocesses=4 --dist=worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses=6 --dist=worksteal $(ARGS)
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from scrapy.utils.defer import deferred_f_from_coro_f
 
-from tests.support.crawling import Process, crawl_here
+from tests.support.crawling import Process, crawl_forked, crawl_here
 from tests.support.names import replace_dns
 from tests.support.web import Web
 
@@ -65,6 +65,12 @@ def serve():
 def crawl(tmp_path):
     """`await crawl(urls, ...)` runs the `urls` spider in this process."""
     return partial(crawl_here, tmp_path)
+
+
+@pytest.fixture
+def forked(tmp_path):
+    """`forked(urls, ...)` runs the command to its end. Signals, pipes and imports need `launch`."""
+    return partial(crawl_forked, tmp_path)
 
 
 @pytest.fixture

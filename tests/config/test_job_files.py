@@ -62,13 +62,13 @@ async def test_the_command_line_wins(serve, crawl, job, tmp_path):
     assert (run.column("attempts"), run.code, (tmp_path / "own.csv").exists()) == ([2], 0, False)
 
 
-def test_a_hosts_limits_and_secret_are_its_own(serve, launch, job, monkeypatch):
+def test_a_hosts_limits_and_secret_are_its_own(serve, forked, job, monkeypatch):
     web = serve(hosts=2)
     moved = serve(lambda _: redirect(web.url("/", 1)))
     monkeypatch.setenv("TOKEN", "s3cret-token")
     path = job(f"[hosts.'{web.address()}']\nconcurrency = 1\nheaders = {{ X-Key = '${{TOKEN}}' }}")
     urls = [moved.url(), *(web.url(f"/wait/0.05/{i}") for i in range(3))]
-    run = launch(urls, "-L", "DEBUG", job=path).wait()
+    run = forked(urls, "-L", "DEBUG", job=path)
     assert {(seen.host, seen.headers.get("x-key")) for seen in web.log} == {
         (0, "s3cret-token"),
         (1, None),

@@ -76,7 +76,7 @@ def files_with_the_secret(folder):
     return names + [p.name for p in files if "bodies" not in p.parts and CORE in p.read_bytes()]
 
 
-def test_no_file_has_it_and_runs_still_resume_and_compare(site, launch, tmp_path):
+def test_no_file_has_it_and_runs_still_resume_and_compare(site, forked, tmp_path):
     url = site.url("/start?key=${KEY}").replace("//", "//${USER_NAME}:pass@")
     (job := tmp_path / "job.toml").write_text(f"""
         url = "{url}"
@@ -91,17 +91,17 @@ def test_no_file_has_it_and_runs_still_resume_and_compare(site, launch, tmp_path
         LOG_LEVEL = "DEBUG"
     """)
     options = {"job": job, "command": [SCRAPY, "crawl", "urls"]}
-    assert launch(CLOSESPIDER_ITEMCOUNT=1, **options).wait().code == 4
-    resumed = launch(PROCESSES=2, **options).wait()
+    assert forked(CLOSESPIDER_ITEMCOUNT=1, **options).code == 4
+    resumed = forked(PROCESSES=2, **options)
     assert resumed.column("status") == [200, 200, 404, 200]
     assert len(site.paths) == len(set(site.paths)) == 5
     assert resumed.rows[0]["url"] == site.url("/start?key=<KEY>").replace(
         "//", "//<USER_NAME>:***@"
     )
-    again = launch(None, "-O", "-:jsonl", **options).wait()
+    again = forked(None, "-O", "-:jsonl", **options)
     assert again.column("change") == ["same"] * 4 and len(again.stdout.splitlines()) == 4
     assert [seen.headers.get("if-none-match") for seen in site.pages].count('"<KEY>"') == 1
-    exported = launch(command=[SCRAPY, "export", tmp_path / "state"]).wait()
+    exported = forked(command=[SCRAPY, "export", tmp_path / "state"])
     assert exported.column("url", "final_url", "title") == again.column("url", "final_url", "title")
     assert (tmp_path / "bodies" / again.rows[3]["path"]).read_text() == "x"
     assert "/gone?key=<KEY>" in (tmp_path / "links.csv").read_text()
@@ -125,9 +125,9 @@ async def test_a_link_that_carries_it_is_signed_in(site, crawl, tmp_path):
     assert (await crawl(job=job, follow="site")).column("error") == [None, "excluded"]
 
 
-async def test_an_export_judges_an_expected_url_that_holds_it(site, crawl, launch, tmp_path):
+async def test_an_export_judges_an_expected_url_that_holds_it(site, crawl, forked, tmp_path):
     url, job = site.url("/page?key=${KEY}"), tmp_path / "job.toml"
     site.site[f"/page?key={KEY}"] = page()
     job.write_text(f'url = "{url}"\nexpect_url = "{url}"')
     assert (await crawl(job=job, JOBDIR=tmp_path / "state")).column("outcome") == ["ok"]
-    assert launch(command=[SCRAPY, "export", tmp_path / "state"]).wait().column("outcome") == ["ok"]
+    assert forked(command=[SCRAPY, "export", tmp_path / "state"]).column("outcome") == ["ok"]

@@ -196,13 +196,13 @@ async def test_a_run_that_checked_nothing_names_the_way_out(serve, crawl, tmp_pa
     assert "Nothing failed" not in report.read_text()
 
 
-async def test_export_and_the_metrics_give_the_runs_verdicts(shop, night, table, launch, tmp_path):
+async def test_export_and_the_metrics_give_the_runs_verdicts(shop, night, table, forked, tmp_path):
     path = table("Old URL,Shows", "/a,stock", "/b,sold out", "mailto:a@b.test,")
     options = {"base": shop.url(), "expect_text": "Shows", "expect_url": "/a", "fields": "verdict"}
     run = await night(path, METRICS_FILE=tmp_path / "m.prom", **options)
     assert run.column("error") == [None, "unexpected_url", "unsupported_scheme"]
     assert 'verdicts{crawl="m",verdict="alive"} 2' in (tmp_path / "m.prom").read_text()
-    assert launch(command=[SCRAPY, "export", str(tmp_path / "job")]).wait().rows == run.rows
+    assert forked(command=[SCRAPY, "export", str(tmp_path / "job")]).rows == run.rows
 
 
 async def test_missing_anchors_count_once_they_have_lasted(serve, night):
@@ -289,7 +289,7 @@ async def test_content_is_watched_and_a_stopped_run_passes_its_alerts_on(serve, 
     assert (await night(urls, job=redefined, **options)).code == 0
 
 
-async def test_rows_to_mend_and_their_replacements(serve, night, crawl, launch, tmp_path):
+async def test_rows_to_mend_and_their_replacements(serve, night, crawl, forked, tmp_path):
     web = serve({"/new": page(), "/old": redirect("/new", 301), "/away": redirect("/old")})
     web.site["/dies"] = page()
     urls = [web.url(path) for path in ("/new", "/old#part", "/away", "/dies", "/never")]
@@ -303,8 +303,8 @@ async def test_rows_to_mend_and_their_replacements(serve, night, crawl, launch, 
         *(f"{archive}/{date}/{urls[3]}", f"{archive}/{urls[4]}"),
     ]
     export = [SCRAPY, "export", str(tmp_path / "job")]
-    assert launch(command=export, rows="changed").wait().rows == [run.rows[3]]
-    streamed = launch(urls, "-O", "-:jsonl", rows="failed").wait()
+    assert forked(command=export, rows="changed").rows == [run.rows[3]]
+    streamed = forked(urls, "-O", "-:jsonl", rows="failed")
     assert streamed.column("url") == urls[3:] and streamed.stdout.count("\n") == 2
     refused = await crawl(urls, rows="changed")
     assert refused.code == 2 and "JOBDIR" in refused.reason

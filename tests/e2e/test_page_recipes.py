@@ -18,13 +18,13 @@ def printed(recipe, language):
 
 
 @pytest.fixture
-def run(launch, tmp_path, monkeypatch):
+def run(forked, tmp_path, monkeypatch):
     monkeypatch.setenv("SCRAPY_SETTINGS_MODULE", "crawlerproj.settings")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
     def run(line):
         command = [SCRAPY, *shlex.split(line)[1:]]
-        return launch(out=None, command=command, popen={"cwd": tmp_path}).wait()
+        return forked(out=None, command=command, cwd=tmp_path)
 
     return run
 

@@ -204,7 +204,7 @@ async def test_a_304_hides_no_links_and_a_page_that_changed_loses_its_old_ones(
     assert "if-none-match" in web.log[-3].headers
 
 
-def test_a_crawl_that_is_killed_and_resumed_finds_the_same_urls(serve, launch, tmp_path):
+def test_a_crawl_that_is_killed_and_resumed_finds_the_same_urls(serve, launch, forked, tmp_path):
     def site(seen):
         number = int(seen.path[1:])
         return links(*(f"/{n}" for n in (2 * number, 2 * number + 1, number // 3 + 1) if n < 300))
@@ -215,7 +215,7 @@ def test_a_crawl_that_is_killed_and_resumed_finds_the_same_urls(serve, launch, t
         run = launch(**options)
         wait_until(lambda count=count: len(web.log) >= count)
         run.kill_group()
-    run = launch(**options).wait()
+    run = forked(**options)
     assert paths(run, web) == sorted(f"/{n}" for n in range(1, 300))
     assert all(
         row["depth"] == int(row["url"].rpartition("/")[2]).bit_length() - 1 for row in run.rows

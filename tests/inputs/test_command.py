@@ -60,9 +60,9 @@ async def test_a_later_batch_does_not_overwrite_the_list(crawl, tmp_path):
     assert (run.code, path.read_text()) == (2, A)
 
 
-def test_not_even_a_refusal_is_written_into_the_list(launch, tmp_path):
+def test_not_even_a_refusal_is_written_into_the_list(forked, tmp_path):
     (path := tmp_path / "urls.txt").write_text("no url")
-    run = launch(file=path, METRICS_FILE=path, LOG_FILE=path).wait()
+    run = forked(file=path, METRICS_FILE=path, LOG_FILE=path)
     assert (run.code, path.read_text()) == (2, "no url")
 
 

@@ -147,15 +147,17 @@ async def test_the_state_does_not_grow_though_the_list_changes(serve, night, tmp
     assert sizes[-1] <= 1.1 * sizes[2]
 
 
-def test_an_overlapping_run_is_turned_away_and_a_killed_one_leaves_no_lock(serve, launch, tmp_path):
+def test_an_overlapping_run_is_turned_away_and_a_killed_one_leaves_no_lock(
+    serve, launch, forked, tmp_path
+):
     web, job = serve(), tmp_path / "job"
     holder = launch([web.url("/hang")], JOBDIR=job)
     wait_until(lambda: web.pages)
-    second = launch([web.url()], JOBDIR=job).wait()
+    second = forked([web.url()], JOBDIR=job)
     assert (second.code, second.out.exists()) == (75, False)
     assert f"process {holder.process.pid}" in second.stderr
     holder.kill_group()
-    assert launch([web.url()], JOBDIR=job).wait().code == 0
+    assert forked([web.url()], JOBDIR=job).code == 0
 
 
 async def test_metrics_keep_the_time_of_the_last_complete_run(serve, crawl, tmp_path):

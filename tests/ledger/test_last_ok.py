@@ -26,7 +26,7 @@ def night(crawl, tmp_path):
     return partial(crawl, JOBDIR=tmp_path / "state", RETRY_TIMES=0)
 
 
-async def test_each_line_has_its_newest_good_row(serve, night, launch, tmp_path):
+async def test_each_line_has_its_newest_good_row(serve, night, forked, tmp_path):
     paths = ("/steady", "/refused", "/quota", "/dropped", "/hangs")
     site = {path: story(f"First {path}") for path in paths}
     web = serve(lambda seen: site.get(seen.path, page(status=404)) or never())
@@ -45,12 +45,12 @@ async def test_each_line_has_its_newest_good_row(serve, night, launch, tmp_path)
     assert [bool(path) for path in run.column("path")] == [True, True, False, False, True]
     assert (await night(urls, rows="last_ok", DRY_RUN=1)).column("url") == urls
     export = [SCRAPY, "export", str(tmp_path / "state")]
-    streamed = launch(None, "-o", "-:jsonl", out=None, command=export, rows="last_ok").wait()
+    streamed = forked(None, "-o", "-:jsonl", out=None, command=export, rows="last_ok")
     rows = list(map(json.loads, streamed.stdout.splitlines()))
     assert [row["title"] for row in rows] == titles and "h1" not in rows[0]
 
 
-async def test_pages_behind_a_failed_one_stay_and_unlinked_ones_go(serve, night, launch, tmp_path):
+async def test_pages_behind_a_failed_one_stay_and_unlinked_ones_go(serve, night, forked, tmp_path):
     site = {"/": links("/hub", "/old"), "/hub": links("/a"), "/a": links("/b")}
     site |= {"/b": story("Deep"), "/old": story("Old")}
     web = serve(site)
@@ -61,9 +61,9 @@ async def test_pages_behind_a_failed_one_stay_and_unlinked_ones_go(serve, night,
         run = await night(**options)
         assert run.column("url") == [web.url(path) for path in ("/", "/hub", "/a", "/b")]
     export = [SCRAPY, "export", str(tmp_path / "state")]
-    exported = launch(command=export, rows="last_ok", fields="h1").wait()
+    exported = forked(command=export, rows="last_ok", fields="h1")
     assert exported.column("h1") == [None, None, None, "Deep"]
-    streamed = launch(None, "-o", "-:jsonl", out=None, JOBDIR=tmp_path / "state", **options).wait()
+    streamed = forked(None, "-o", "-:jsonl", out=None, JOBDIR=tmp_path / "state", **options)
     assert streamed.stdout.count("\n") == 4
 
 

@@ -106,7 +106,7 @@ def test_kills_at_random_moments_lose_nothing(serve, launch, job, tmp_path):
     assert (os.listdir(out.parent), os.listdir(scratch)) == (["rows.csv"], [])
 
 
-def test_a_full_disk_is_exit_1_and_can_be_resumed(serve, launch, job):
+def test_a_full_disk_is_exit_1_and_can_be_resumed(serve, launch, forked, job):
     web = serve(hosts=4)
     urls = [web.url(f"/{i}", i % 4) for i in range(3000)]
     cramped = ["sh", "-c", 'ulimit -f 1600; exec "$@"', "-", SCRAPY, "crawl", "urls"]
@@ -114,7 +114,7 @@ def test_a_full_disk_is_exit_1_and_can_be_resumed(serve, launch, job):
     assert (run.code, run.out.exists()) == (1, False)
     assert "disk full?" in run.stderr and "Traceback" not in run.stderr
     assert 0 < len(web.pages) < 3000
-    assert launch(urls, JOBDIR=job).wait().column("outcome") == ["ok"] * 3000
+    assert forked(urls, JOBDIR=job).column("outcome") == ["ok"] * 3000
     assert len(web.pages) < 3500
 
 
@@ -159,13 +159,13 @@ async def test_a_ledger_that_cannot_be_used_is_left_untouched(web, crawl, job, s
     assert message in run.reason
 
 
-def test_export_reads_a_job_that_is_running_or_was_killed(web, launch, job):
+def test_export_reads_a_job_that_is_running_or_was_killed(web, launch, forked, job):
     run = launch([web.url("/a"), web.url("/late")], JOBDIR=job)
     wait_until(lambda: len(web.pages) == 2)
     export = [SCRAPY, "export", job]
-    wait_until(lambda: launch(command=export).wait().column("outcome") == ["ok", "unfinished"])
+    wait_until(lambda: forked(command=export).column("outcome") == ["ok", "unfinished"])
     run.kill_group()
-    exported = launch(command=export, out="out.csv").wait()
+    exported = forked(command=export, out="out.csv")
     assert (exported.code, exported.column("outcome")) == (0, ["ok", "unfinished"])
     assert len(web.pages) == 2
-    assert launch(command=[SCRAPY, "export", job.parent]).wait().code == 2
+    assert forked(command=[SCRAPY, "export", job.parent]).code == 2

@@ -70,11 +70,11 @@ async def test_a_job_of_format_2_is_resumed_and_its_failures_go_on_counting(serv
     assert not any("if-none-match" in seen.headers for seen in web.log)
 
 
-def test_export_reads_an_older_format_and_leaves_it_as_it_is(serve, launch, tmp_path):
+def test_export_reads_an_older_format_and_leaves_it_as_it_is(serve, forked, tmp_path):
     (job := tmp_path / "job").mkdir()
     restore("format-2.sql", job, serve({}))
     stored = (job / "ledger.sqlite").read_bytes()
-    exported = launch(command=[SCRAPY, "export", str(job)]).wait()
+    exported = forked(command=[SCRAPY, "export", str(job)])
     assert exported.column("status", "change") == [
         (200, "same"),
         (404, "broke"),

@@ -203,11 +203,11 @@ def test_a_ledger_is_read_without_making_a_file_beside_it(tmp_path, left):
         assert os.listdir(tmp_path) == before
 
 
-async def test_export_writes_every_format(serve, crawl, launch, tmp_path):
+async def test_export_writes_every_format(serve, crawl, forked, tmp_path):
     await crawl([serve().url()], JOBDIR=tmp_path / "job")
     paths = [tmp_path / name for name in ("a.csv.gz", "a.xlsx", "a.parquet")]
     flags = [word for path in paths for word in ("-O", path)]
-    run = launch(None, tmp_path / "job", *flags, out=None, command=[SCRAPY, "export"]).wait()
+    run = forked(None, tmp_path / "job", *flags, out=None, command=[SCRAPY, "export"])
     assert run.code == 0, run.stderr
     for path in paths:
         assert (await crawl(path, DRY_RUN=1)).column("input_status") == ["200"]

@@ -184,9 +184,9 @@ def test_a_column_needs_a_name_of_its_own(name):
         parse_extract({name: "h1"}, "")
 
 
-def test_a_bad_selector_is_exit_2_before_any_request(serve, launch, job):
+def test_a_bad_selector_is_exit_2_before_any_request(serve, forked, job):
     web = serve()
-    run = launch([web.url()], job=job('price = "p["')).wait()
+    run = forked([web.url()], job=job('price = "p["'))
     assert (run.code, web.log) == (2, [])
     assert "[extract] price" in run.stderr
 

@@ -47,8 +47,8 @@ def night(crawl, web, tmp_path):
 
 
 @pytest.fixture
-def export(launch, tmp_path):
-    return partial(launch, command=[SCRAPY, "export", str(tmp_path / "state")])
+def export(forked, tmp_path):
+    return partial(forked, command=[SCRAPY, "export", str(tmp_path / "state")])
 
 
 def extract(**table):
@@ -67,8 +67,8 @@ async def test_export_gives_what_a_crawl_would_and_changes_nothing(
     (tmp_path / "files").rename(tmp_path / "moved")
     stored = (tmp_path / "state/ledger.sqlite").read_bytes()
     lost, done = export(job=path), export(job=path, fields=fields, save=tmp_path / "moved")
-    assert lost.wait().code == 2 and "No such file" in lost.stderr and not lost.out.exists()
-    assert done.wait().code == 0 and "job.toml: hosts." in done.stderr
+    assert lost.code == 2 and "No such file" in lost.stderr and not lost.out.exists()
+    assert done.code == 0 and "job.toml: hosts." in done.stderr
     assert (len(web.log), (tmp_path / "state/ledger.sqlite").read_bytes()) == (asked, stored)
     path = job(*path.read_text().splitlines()[1:3])
     fresh = await crawl(urls, job=path, fields=fields, save=tmp_path / "a", JOBDIR=tmp_path / "b")
@@ -89,18 +89,18 @@ async def test_export_refuses_what_it_cannot_act_on(web, crawl, export, tmp_path
     cases = {"fields": "ip", "extract": extract(m="b"), "follow": "site", "RATE_LIMIT": 1}
     causes = ("store ip", "saved no bodies", "act on follow", "RATE_LIMIT is a setting")
     for (name, value), cause in zip(cases.items(), causes, strict=True):
-        run = export(**{name: value}).wait()
+        run = export(**{name: value})
         assert (run.code, run.out.exists()) == (2, False) and cause in run.stderr
-    assert repr(typed.wait().column("n")) == "[12.0]"
+    assert repr(typed.column("n")) == "[12.0]"
 
 
 def test_export_says_whether_the_run_is_still_going(serve, launch, export, tmp_path):
     web = serve()
     run = launch([web.url("/hang")], JOBDIR=tmp_path / "state")
     wait_until(lambda: web.pages)
-    wait_until(lambda: "still going" in str(export().wait().column("detail")))
+    wait_until(lambda: "still going" in str(export().column("detail")))
     run.kill_group()
-    assert "The run stopped" in export().wait().column("detail")[0]
+    assert "The run stopped" in export().column("detail")[0]
 
 
 async def test_a_crawl_reads_new_columns_under_refetch_after_and_after_a_304(web, night, tmp_path):

@@ -125,7 +125,7 @@ async def test_a_download_that_gets_nowhere_ends(serve, crawl, store, site, opti
     assert not files_in(store)
 
 
-def test_the_next_run_goes_on_after_a_kill_and_after_a_stop(serve, launch, store):
+def test_the_next_run_goes_on_after_a_kill_and_after_a_stop(serve, launch, forked, store):
     async def site(seen):
         answer = ranged(seen, LARGE)
         if seen.attempt > 2:
@@ -147,7 +147,7 @@ def test_the_next_run_goes_on_after_a_kill_and_after_a_stop(serve, launch, store
     assert stopped.wait().column("outcome") == ["unfinished"]
     sizes.append(kept())
     assert all(name.startswith(".") for name in files_in(store))
-    assert contents(launch([web.url()], save=store, PROCESSES=2).wait(), store) == [LARGE]
+    assert contents(forked([web.url()], save=store, PROCESSES=2), store) == [LARGE]
     assert [seen.headers["range"] for seen in web.pages[1:]] == [f"bytes={n}-" for n in sizes]
 
 

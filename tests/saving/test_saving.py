@@ -197,7 +197,7 @@ async def test_a_resumed_run_fetches_a_file_that_has_gone(serve, crawl, store, t
     assert sorted(web.paths) == ["/a", "/a", "/b", "/c", "/c"]
 
 
-def test_a_kill_and_a_full_disk_leave_no_part_of_a_file(serve, launch, store, tmp_path):
+def test_a_kill_and_a_full_disk_leave_no_part_of_a_file(serve, launch, forked, store, tmp_path):
     async def site(seen):
         seen.writer.write(page(LARGE, headers=PDF)[:-1])
         return await never() if seen.attempt == 1 else LARGE[-1:]
@@ -213,7 +213,7 @@ def test_a_kill_and_a_full_disk_leave_no_part_of_a_file(serve, launch, store, tm
     full = launch(urls, popen={"preexec_fn": small_disk}, **options).wait()
     assert (full.code, full.column("outcome"), files_in(store)) == (1, ["unfinished"], set())
     assert "could not be saved" in full.stderr and "Traceback" not in full.stderr
-    assert contents(launch(urls, **options).wait(), store) == [LARGE]
+    assert contents(forked(urls, **options), store) == [LARGE]
 
 
 async def test_bad_use_and_a_dry_run_touch_nothing(serve, crawl, store, job):

@@ -1,4 +1,4 @@
-"""Two ways to run the crawler: in this process, and as its users do."""
+"""Three ways to run the crawler: in this process, in a fork, and as its users do."""
 
 import asyncio
 import csv
@@ -17,6 +17,7 @@ from scrapy.settings import Settings
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.extensions.closespider import DEADLINE, CloseSpider
 from crawlerproj.model.exits import RunError
+from tests.support.forked import run_forked
 from tests.support.web import PATIENCE, until
 
 ROOT = Path(__file__).parents[2]
@@ -117,23 +118,33 @@ async def crawl_here(folder, urls=None, out="out.jsonl", before=None, **options)
     return outcome
 
 
+def _command_line(folder, urls=None, *flags, out="out.jsonl", command=None, **options):
+    """Returns the words of `scrapy crawl urls`, or of `command`, and the path of its output."""
+    argv = [*(command or [SCRAPY, "crawl", "urls"]), *map(str, flags)]
+    if urls is not None:
+        options["file"] = write_list(folder, urls)
+    if out:
+        out = out if isinstance(out, Path) else folder / f"{next(_numbers)}-{out}"
+        argv += ["-O", str(out)]
+    for name, value in (options if command else QUICK | options).items():
+        value = json.dumps(value) if isinstance(value, dict) else value
+        argv += ["-s" if name.isupper() else "-a", f"{name}={value}"]
+    return argv, out
+
+
+def crawl_forked(folder, *args, cwd=ROOT, **options):
+    """As `Process(...).wait()`, without the second that a new interpreter spends on imports."""
+    outcome = CrawlResult()
+    argv, outcome.out = _command_line(folder, *args, **options)
+    outcome.code, outcome.stdout, outcome.stderr = run_forked(argv, cwd)
+    return outcome
+
+
 class Process(CrawlResult):
     """`scrapy crawl urls`, or `command`. Options as for `crawl_here`; `popen` goes to Popen."""
 
-    def __init__(
-        self, folder, urls=None, *flags, out="out.jsonl", command=None, popen=None, **options
-    ):
-        argv = [*(command or [SCRAPY, "crawl", "urls"]), *map(str, flags)]
-        if urls is not None:
-            options["file"] = write_list(folder, urls)
-        if out:
-            self.out = out if isinstance(out, Path) else folder / f"{next(_numbers)}-{out}"
-            argv += ["-O", str(self.out)]
-        for name, value in ({} if command else QUICK).items():
-            options.setdefault(name, value)
-        for name, value in options.items():
-            value = json.dumps(value) if isinstance(value, dict) else value
-            argv += ["-s" if name.isupper() else "-a", f"{name}={value}"]
+    def __init__(self, folder, *args, popen=None, **options):
+        argv, self.out = _command_line(folder, *args, **options)
         self._stdout, self._stderr = (folder / f"{next(_numbers)}.log" for _ in range(2))
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             defaults = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}

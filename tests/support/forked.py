@@ -18,7 +18,13 @@ from tests.support.web import PATIENCE
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["pytest", "scrapy.cmdline", "crawlerproj.commands.parse", "crawlerproj.pipelines"]
+    [
+        "crawlerproj.commands.export",
+        "crawlerproj.commands.tools",
+        "crawlerproj.pipelines",
+        "scrapy.cmdline",
+        "pytest",
+    ]
 )
 
 

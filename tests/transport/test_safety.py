@@ -34,7 +34,7 @@ async def test_two_accounts_on_one_url_are_two_fetches(serve, crawl):
     assert (run.column("status"), len(web.pages)) == ([200, 200, 401], 3)
 
 
-def test_no_password_reaches_a_log_a_feed_or_the_job(serve, launch, tmp_path):
+def test_no_password_reaches_a_log_a_feed_or_the_job(serve, forked, tmp_path):
     def with_password(path):
         return web.url(path).replace("//", "//me:hunter2@")
 
@@ -50,7 +50,7 @@ def test_no_password_reaches_a_log_a_feed_or_the_job(serve, launch, tmp_path):
         "http://me:hunter2@[",
     ]
     files = {name: out / name for name in ("JOBDIR", "REPORT_FILE", "LINKS_FILE", "LOG_FILE")}
-    run = launch(lines, "-L", "DEBUG", out=out / "rows.csv", assets=1, **files).wait()
+    run = forked(lines, "-L", "DEBUG", out=out / "rows.csv", assets=1, **files)
     assert run.column("url")[0] == web.url().replace("//", "//me:***@")
     for path in out.rglob("*"):
         assert path.is_dir() or b"hunter2" not in path.read_bytes(), path
@@ -104,7 +104,7 @@ def sent_with(header, *webs):
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_credentials_go_over_http_only_where_it_was_listed(
-    serve, serve_tls, authority, launch, processes
+    serve, serve_tls, authority, forked, processes
 ):
     def site(seen):
         pages = {
@@ -115,7 +115,7 @@ def test_credentials_go_over_http_only_where_it_was_listed(
 
     plain, listed = serve(), serve(site)
     secure = serve_tls(authority.issue_cert(Web.address()), site)
-    launch(
+    forked(
         [secure.url(), secure.url("/moved"), listed.url("/moved")],
         follow="site",
         checks="soft_404",
@@ -124,7 +124,7 @@ def test_credentials_go_over_http_only_where_it_was_listed(
         HTTPAUTH_USER="me",
         HTTPAUTH_DOMAIN="",
         PROCESSES=processes,
-    ).wait()
+    )
     assert {"/robots.txt", "/linked", "/redirected"} < {s.path for s in plain.log}  # and a probe
     for seen in plain.log:
         assert seen.headers["user-agent"] == "mine"
