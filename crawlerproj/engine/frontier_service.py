@@ -124,7 +124,8 @@ class FrontierService(Service):
     def next(self) -> Fetch | None:
         """Returns what `Frontier.next` does. After None, the engine is woken when it is time."""
         now = self.now()
-        self._serve_slotless()
+        if self._slotless:
+            self._serve_slotless()
         if self._direct:
             self._serve_direct(now)
         fetch = self.frontier.next(now)

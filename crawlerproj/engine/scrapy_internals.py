@@ -6,6 +6,7 @@ test_scrapy_internals.py pins what these rely on.
 import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any, Self, cast
 
 from pydispatch import dispatcher
@@ -95,9 +96,7 @@ class EngineView:
         self, crawler: Crawler, is_reader_full: Callable[[], bool] = lambda: False
     ) -> None:
         self._crawler, self._is_reader_full = crawler, is_reader_full
-
-    def has_receivers(self, signal: object) -> bool:
-        return has_receivers(self._crawler, signal)
+        self.has_receivers: Callable[[object], bool] = partial(has_receivers, crawler)
 
     def is_scraper_full(self) -> bool:
         slot = self._crawler.engine.scraper.slot

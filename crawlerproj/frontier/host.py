@@ -158,9 +158,8 @@ class Host:
     @property
     def gap(self) -> float:
         """Returns the least time from one request to the next, the rate limit aside."""
-        gap = max(self._delay, self.state.crawl_delay)
-        rule = self.limits.autothrottle
-        return max(gap, self.state.throttle.delay(rule)) if rule else gap
+        state, rule = self.state, self.limits.autothrottle
+        return max(self._delay, state.crawl_delay, state.throttle.delay(rule) if rule else 0)
 
     @property
     def is_paced(self) -> bool:
@@ -179,7 +178,9 @@ class Host:
         if self.open >= self.own.concurrency:
             return inf
         state = self.state
-        free_at = max(state.paused_until, state.last_start + self.gap, state.bucket.ready_at)
+        free_at = max(state.paused_until, state.last_start + self.gap)
+        if state.bucket.rate:
+            free_at = max(free_at, state.bucket.ready_at)
         return max(free_at, state.quota.ready_at) if state.quota else free_at
 
     def bottleneck(self, now: float) -> str | None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -32,7 +33,7 @@ _MISSING_INTERMEDIATE = (
 
 
 class Engine(Protocol):
-    def has_receivers(self, signal: object) -> bool: ...
+    has_receivers: Callable[[object], bool]  # of a signal
 
     def is_scraper_full(self) -> bool: ...
 

@@ -88,7 +88,8 @@ def _by_wording(answer: Answer) -> str | None:
         return f"it is {signal.name}"
     parts = [part for part in _TITLE_PARTS.split(title) if _may_be_message(part)]
     body = answer.body if len(answer.body) <= _SMALL else b""
-    if parts or any(map(_may_be_message, headings)) or any(word in body for word in _KEY_WORDS):
+    has_key_word = any(map(body.__contains__, _KEY_WORDS))
+    if parts or has_key_word or any(map(_may_be_message, headings)):
         return _message_of(answer, parts)
     return None
 
