@@ -28,6 +28,7 @@ from crawlerproj.transport.exchange import BodyOptions
 
 _T = TypeVar("_T")
 _DIRECT_POLL, _SERVER_POLL = 0.01, 0.2
+_LATE_TIMER = 0.05
 
 
 class PageSteps(Protocol):
@@ -235,7 +236,7 @@ class Permit:
     A fetch from the scheduler has it already.
     """
 
-    __slots__ = ("_fetch", "_frontier", "_service", "granted_at")
+    __slots__ = ("_fetch", "_frontier", "_service", "_timer", "granted_at")
 
     def __init__(self, service: FrontierService, fetch: Fetch) -> None:
         self._service, self._frontier, self._fetch = service, service.frontier, fetch
@@ -277,11 +278,22 @@ class Permit:
 
     async def lend_slot_after(self, seconds: float, work: Awaitable[_T]) -> _T:
         """Returns the result of work that sends nothing. If it is slow, others use the slot."""
-        timer = asyncio.get_running_loop().call_later(seconds, self.lend_slot)
+        self._lend_slot_in(seconds)
         try:
             return await work
         finally:
-            timer.cancel()
+            self._timer.cancel()
+
+    def _lend_slot_in(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        self._timer = loop.call_later(seconds, self._lend_if_on_time, seconds, loop.time())
+
+    def _lend_if_on_time(self, seconds: float, since: float) -> None:
+        """Lends the slot, unless a late timer shows that this process is itself the slow one."""
+        if asyncio.get_running_loop().time() - since - seconds < _LATE_TIMER:
+            self.lend_slot()
+        else:
+            self._lend_slot_in(seconds)
 
     async def wait_until_ready(self, addresses: Sequence[str]) -> None:
         """Waits for a slot, and for the pace of the server at these addresses if that is shared."""

@@ -29,6 +29,7 @@ _BUFFER, _SAVING_BUFFER = 64 * 1024, 512 * 1024
 _HTTP2 = pycurl.CURL_HTTP_VERSION_2_0
 # A connection is slow once it has taken a few times the usual, within these bounds.
 _USUAL_TIMES, _LEAST_WAIT, _FIRST_WAIT, _MOST_WAIT, _SMOOTHING = 4, 0.1, 0.4, 2.0, 0.05
+_MOST_STALLED = 256
 _NO_NOTICE = re.compile("close_notify|unexpected eof")
 
 
@@ -40,7 +41,8 @@ class Wire:
         self._most_connections, self._running = inf, 0
         self.headers, self.tls, self._rules = RequestHeaders(settings), TlsPolicy(settings), rules
         self._multi, self._decoding = new_multi(), asyncio.Lock()
-        self._most_idle = connections
+        self._most_kept = connections
+        self._stalled: set[Transfer] = set()  # in a handshake, and reported as slow
         self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, socket_budget())
         self.fixed_options = {
             pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
@@ -69,7 +71,8 @@ class Wire:
         transfer, seconds = exchange.transfer, exchange.seconds_left
         self._running += 1
         # libcurl counts the connections in use too, even those to hosts that never answer.
-        self._multi.setopt(pycurl.M_MAXCONNECTS, self._most_idle + self._running)
+        kept = max(self._most_kept, self._running + self._most_kept // 2)
+        self._multi.setopt(pycurl.M_MAXCONNECTS, kept)
         if self._most_connections < inf:  # a running request must never wait for a connection
             most = max(self._most_connections, self._running)
             self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, int(most))
@@ -109,14 +112,39 @@ class Wire:
         """Awaits a transfer, and calls `on_slow` if its connection takes far longer than usual."""
         wait = min(max(_USUAL_TIMES * self._usual_connect_time, _LEAST_WAIT), _MOST_WAIT)
         timer = running.get_loop().call_later(
-            0 if if_slow.is_expected else wait, _review_connection, transfer, running, if_slow
+            0 if if_slow.is_expected else wait, self._review_connection, transfer, running, if_slow
         )
         try:
             await running
         finally:
             timer.cancel()
+            self._stalled.discard(transfer)
         if seconds := min(transfer.curl.getinfo(pycurl.CONNECT_TIME), _MOST_WAIT):
             self._usual_connect_time += _SMOOTHING * (seconds - self._usual_connect_time)
+
+    def _review_connection(
+        self,
+        transfer: Transfer,
+        running: asyncio.Future[pycurl.Curl],
+        if_slow: SlowConnection,
+        is_overdue: bool = False,
+    ) -> None:
+        """Reports a connection that has not come, or a handshake that has stalled.
+
+        If many handshakes are slow at once, the link or this machine is overloaded. They are then
+        not reported, because that would start still more requests.
+        """
+        if running.done() or transfer.was_sent:
+            return
+        if not transfer.curl.getinfo(pycurl.NUM_CONNECTS):
+            if_slow.on_slow()
+        elif is_overdue and len(self._stalled) < _MOST_STALLED:
+            self._stalled.add(transfer)
+            if_slow.on_slow()
+        else:  # A handshake is under way, which most likely ends well.
+            running.get_loop().call_later(
+                _MOST_WAIT, self._review_connection, transfer, running, if_slow, True
+            )
 
     async def _decode_held(self, transfer: Transfer) -> None:
         """Decodes one body in a pass of the loop, or many that end together would fill memory."""
@@ -274,19 +302,3 @@ def _hang_up(curl: pycurl.Curl) -> None:
         with suppress(OSError):
             connection.shutdown(socket.SHUT_RDWR)
         connection.detach()
-
-
-def _review_connection(
-    transfer: Transfer,
-    running: asyncio.Future[pycurl.Curl],
-    if_slow: SlowConnection,
-    is_overdue: bool = False,
-) -> None:
-    if running.done() or transfer.was_sent:
-        return
-    if is_overdue or not transfer.curl.getinfo(pycurl.NUM_CONNECTS):
-        if_slow.on_slow()
-    else:  # a handshake is under way, which most likely ends well
-        running.get_loop().call_later(
-            _MOST_WAIT, _review_connection, transfer, running, if_slow, True
-        )
