@@ -32,6 +32,13 @@ async def test_concurrency_is_a_total_that_one_process_may_take_whole(serve, cra
     assert (most_at_once(web.pages), len(pids(web.pages))) == (7, 2)
 
 
+async def test_slots_that_pass_from_batch_to_batch_keep_the_total(serve, crawl):
+    web = serve(lambda _: after(0.1), hosts=300)
+    run = await crawl(spread(web, 300, 1), PROCESSES=2, CONCURRENT_REQUESTS=8, **SIGNED)
+    assert (run.column("outcome"), len(web.pages)) == (["ok"] * 300, 300)
+    assert most_at_once(web.log) == 8
+
+
 async def test_the_rate_is_a_total_and_robots_txt_may_redirect_to_another_host(serve, crawl):
     def robots(request):
         if request.host:

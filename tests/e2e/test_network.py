@@ -10,7 +10,7 @@ import pytest
 from scrapy import signals
 
 from crawlerproj.model.fetch import Fetch
-from tests.support.web import after, free_port, most_at_once, page, wait_until
+from tests.support.web import after, free_port, most_at_once, page, redirect, wait_until
 
 
 @pytest.fixture
@@ -203,6 +203,24 @@ async def test_a_finished_hosts_connection_is_closed_while_many_others_wait(serv
     web = serve(lambda _: open_at_once.append(web.connections) or page(), hosts=30)
     await crawl([web.url("/", host) for host in range(30)], CONCURRENT_REQUESTS=2)
     assert len(web.log) == 60 and open_at_once[20] < 15
+
+
+async def test_redirects_reuse_connections_beside_hosts_that_never_connect(
+    serve, crawl, black_hole, monkeypatch
+):
+    """Each site moves to another host, and then to another path there."""
+    monkeypatch.setattr("crawlerproj.transport.client._IDLE_CONNECTIONS", 20)
+
+    def site(seen):
+        if seen.host < 30:
+            return redirect(web.url(seen.path, seen.host + 30))
+        return redirect("/home") if seen.path == "/" else page()
+
+    web = serve(site, hosts=60)
+    urls = [url_at(black_hole(f"127.3.0.{number}")) for number in range(1, 25)]
+    urls += [web.url("/", host) for host in range(30)]
+    await crawl(urls, CONCURRENT_REQUESTS=4, ROBOTSTXT_OBEY=1, DOWNLOAD_TIMEOUT=5, RETRY_TIMES=0)
+    assert (len(web.log), len({id(seen.writer) for seen in web.log})) == (150, 60)
 
 
 async def test_dead_and_live_hosts_leave_no_cycles_for_the_collector(serve, crawl, black_hole):
