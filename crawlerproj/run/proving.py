@@ -76,6 +76,11 @@ class Prover:
     def is_busy(self) -> bool:
         return self._look.is_busy
 
+    @property
+    def held(self) -> int:
+        """Returns how many URLs have been fetched, and wait for proof before they get a row."""
+        return self._held.size + self._look.waiting
+
     def note_known(self, targets: Sequence[Target]) -> None:
         """Takes URLs of the list that have a stored result, and keeps a few that were ok."""
         if len(self._earlier) >= _EARLIER_KEPT:

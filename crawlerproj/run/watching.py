@@ -57,9 +57,9 @@ class ProgressWatch:
         if now < min(self._due, self._marks[-1][0] + _ESTIMATE_INTERVAL):
             return
         outcomes, total = run.recorder.outcomes, run.seeder.urls - run.seeder.resumed
-        done, (since, done_before) = outcomes.total(), self._marks[0]
+        done, (since, done_before) = outcomes.total() + run.prover.held, self._marks[0]
         self._marks.append((now, done))
-        rate = (done - done_before) / (now - since)
+        rate = max(done - done_before, 0) / (now - since)
         left = self._seconds_left(total - done, rate, now) if is_total_known else None
         progress = Progress(outcomes, total, is_total_known, rate, left)
         run.console.show_progress(progress)
