@@ -28,12 +28,13 @@ UNRELATED_HOSTS = 3  # fewer can fail alike by coincidence
 _SURGE_SIZES = (3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
 _THRESHOLD, _CLEAR_RISE = 11.5, 0.15
 # Until the run has shown otherwise, the usual share is that of the web at large.
-_FIRST_SHARES = {ANY_FAILURE.kind: 0.4, RECOVERED.kind: 0.02, REDIRECT: 0.03, PAGE: 1.0}
+_FIRST_SHARES = {ANY_FAILURE.kind: 0.4, RECOVERED.kind: 0.02, REDIRECT: 0.03}
 _FIRST_SHARE, _FIRST_WEIGHT = 0.15, 20
 # Where most attempts fail alike, an outage would not stand out, so that is never taken as usual.
 _LEAST_SHARE, _MOST_SHARE = 0.02, 0.5
 _NEIGHBOURS = 10  # attempts this close count as being made at the same time
 _HITS_KEPT, _SIGNATURES_KEPT, _PERIODS_KEPT, _NAMES_KEPT = 128, 4096, 200, 32
+_FIRST_TITLES, _USUAL_AFTER = 8, 16
 _JOINS_WITHIN = 5  # seconds between two surges that make one period
 
 
@@ -106,6 +107,8 @@ class Health:
         self._worked_at = self._ignored_before = -inf
         self._first_hosts: set[str] = set()
         self.has_many_hosts = False
+        self._usual_titles: set[Signature] = set()  # a portal would bring a new one
+        self._titles_seen = 0
 
     def note_progress(self, sighting: Sighting) -> None:
         """Notes how far a series has come, from any attempt of it."""
@@ -125,7 +128,9 @@ class Health:
         """Counts a sighting that has a signature. Returns True if it is part of a surge."""
         self.note_progress(sighting)
         signature = sighting.signature
-        if sighting.at < self._ignored_before:
+        if sighting.at < self._ignored_before or signature in self._usual_titles:
+            return False
+        if signature.kind == PAGE and self._learn_if_usual(sighting):
             return False
         is_surge = self._count(sighting, signature)
         if signature.kind not in (PAGE, RECOVERED.kind):
@@ -231,12 +236,22 @@ class Health:
         )
 
     def may_be_surging(self, sighting: Sighting) -> bool:
-        """Returns True if its signature is in doubt, or was rare and has just been seen twice."""
+        """Returns True if its signature is in doubt, or is new and has just been seen twice."""
+        if sighting.signature in self._usual_titles:
+            return False
         hits = self._hits.get((sighting.series, sighting.signature))
-        if hits is None or hits.is_in_doubt or not hits.recent:
-            return hits is not None and hits.is_in_doubt
-        is_rare = self._usual_share(hits, 0, sighting.signature) < _MOST_SHARE / 2
-        return is_rare and self.has_neighbour(sighting)
+        return hits is not None and (hits.is_in_doubt or self.has_neighbour(sighting))
+
+    def _learn_if_usual(self, sighting: Sighting) -> bool:
+        """Returns True if a title was among the run's first, or has come often with no surge."""
+        hits = self._hits.get((sighting.series, sighting.signature))
+        self._titles_seen += 1
+        is_frequent = hits and hits.total >= _USUAL_AFTER and not hits.is_in_doubt
+        if not (is_frequent or self._titles_seen <= _FIRST_TITLES):
+            return False
+        if len(self._usual_titles) < _SIGNATURES_KEPT:
+            self._usual_titles.add(sighting.signature)
+        return True
 
     def _count(self, sighting: Sighting, signature: Signature) -> bool:
         key = sighting.series, signature
@@ -265,8 +280,6 @@ class Health:
     def _start_of_surge(self, hits: _Hits, index: int, signature: Signature) -> int | None:
         """Returns where a surge that holds the hit at `index` starts, if there is one."""
         recent = hits.recent
-        if signature.kind == PAGE and self._usual_share(hits, 0, signature) > _MOST_SHARE:
-            return None
         for size in _SURGE_SIZES:
             if size > len(recent):
                 break
@@ -290,7 +303,7 @@ class Health:
         earlier = max(first.serial - self._series[first.series].counted_from, earlier_hits)
         assumed = _FIRST_SHARES.get(signature.kind, _FIRST_SHARE) * _FIRST_WEIGHT
         share = max((earlier_hits + assumed) / (earlier + _FIRST_WEIGHT), _LEAST_SHARE)
-        return share if signature.kind == PAGE else min(share, _MOST_SHARE)
+        return min(share, _MOST_SHARE)
 
 
 def _gap_before(hits: list[Sighting], index: int) -> int:

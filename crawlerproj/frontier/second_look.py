@@ -43,7 +43,7 @@ _Steps = Generator[None, None, _T]
 # likelier it is to be the start of a surge.
 _LATER_ATTEMPTS, _WITH_NEIGHBOUR, _WITH_MANY_HOSTS, _WITH_FEW_HOSTS = 40, 30, 14, 5
 _LEAST_WAIT, _MOST_WAIT, _MOST_WAITING = 0.3, 60, 2000
-_REFERENCES, _FIRST_KEPT, _LATEST_KEPT = 4, 4, 8
+_REFERENCES, _FIRST_KEPT, _LATEST_KEPT, _REFERENCE_INTERVAL = 4, 4, 8, 0.1
 _SAMPLE, _LARGEST_SAMPLE, _ENOUGH_SAMPLED = 8, 64, 4
 _SEVERE = 32  # unanswered attempts, after which references are asked without waiting for a result
 _CROWDED = 8  # open requests; fewer are not suspected of overloading the link
@@ -135,6 +135,7 @@ class References:
     def __init__(self) -> None:
         self._by_way: dict[_Way, dict[str, Reference]] = {}
         self._earlier: list[Reference] = []
+        self._full_until: dict[tuple[str, bool], float] = {}
 
     @property
     def has_worked(self) -> bool:
@@ -143,6 +144,10 @@ class References:
 
     def add(self, result: Result) -> None:
         address = result.target.address
+        # A fast crawl has no need of every result, and would spend much of its time here.
+        kind = address.origin[:5], address.host[-1].isdigit()
+        if result.ended_at < self._full_until.get(kind, -inf):
+            return
         if any(address.host in known for known in self._by_way.values()):
             return
         is_name = not address.host[-1].isdigit() and parse_ip(address.host.strip("[]")) is None
@@ -152,6 +157,7 @@ class References:
         known[address.host] = Reference(result.target, result.final_host, result.title)
         if len(known) > _FIRST_KEPT + _LATEST_KEPT:
             del known[next(islice(known, _FIRST_KEPT, None))]
+            self._full_until[kind] = result.ended_at + _REFERENCE_INTERVAL
 
     def set_earlier(self, references: list[Reference]) -> None:
         """Takes URLs that worked in an earlier run. They serve until one works in this run."""

@@ -60,11 +60,17 @@ def test_nothing_is_asked_again_without_retries():
     assert len(world.starts) == 200 and not world.wrong()
 
 
-def test_a_title_that_the_references_have_always_had_is_no_portal():
+def test_a_title_that_many_sites_really_share_is_no_portal():
     world = World(usual_limits(rate=50), ["live"] * 400)
-    world.title_of = lambda fetch: fetch.host if 4 < fetch.target.id < 200 else "Home"
+    world.title_of = lambda fetch: "Home" if int(fetch.host[4:-5]) > 200 else fetch.host
     world.run(A_DAY)
-    assert world.looks and not world.is_offline and not world.mistakes()
+    assert 0 < world.looks < 30 and not world.is_offline and not world.mistakes()
+
+
+def test_a_title_that_was_common_from_the_start_costs_no_look():
+    world = World(usual_limits(rate=50), ["live"] * 400)
+    world.title_of = lambda fetch: fetch.host if 4 < int(fetch.host[4:-5]) < 200 else "Home"
+    assert not world.run(A_DAY).looks
 
 
 def test_a_portal_that_answers_in_place_of_every_site_is_waited_out():
