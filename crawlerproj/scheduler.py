@@ -114,6 +114,10 @@ class Scheduler(BaseScheduler):
         self._frontier.set_pace(window, is_paused)
         self._downloader.client.wire.limit_connections(1 if is_paused else window)
 
+    def make_wait(self, host: str, seconds: float) -> None:
+        """Holds a host back for what is left of a wait that it asked for in an earlier session."""
+        self._frontier.frontier.make_wait(host, seconds, self._frontier.now())
+
     def deliver(self, item: Any) -> None:
         """Sends an item that has no response to the pipelines."""
         if self._shortcut:

@@ -54,7 +54,7 @@ class WorkerFrontier(Frontier):
         if given.quiet_until > -inf:  # it may have been asked until then
             state = host.state
             state.last_start = max(state.last_start, min(given.quiet_until, now))
-            state.paused_until = max(state.paused_until, given.quiet_until)
+            host.wait(given.quiet_until - now, now)
             state.bucket.empty(state.last_start)
         for address, result in given.robots:
             host.set_robots(address.origin, result, now)
@@ -107,7 +107,7 @@ class WorkerFrontier(Frontier):
         summary = HostSummary(
             pickle.dumps(state), state.throttle.latency, host.gap, is_skipped, trial_positions
         )
-        return ReturnedHost(host.name, summary, leftovers, wake, state.paused_until, left_open)
+        return ReturnedHost(host.name, summary, leftovers, wake, host.waits_until, left_open)
 
     def forget(self, host: Host) -> None:
         if not host.waiting and not host.open:

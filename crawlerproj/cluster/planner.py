@@ -156,6 +156,9 @@ class Planner:
         if report.is_final:
             self.take_back(task, now)
 
+    def make_wait(self, name: str, until: float) -> None:
+        self._quiet_until[name] = until
+
     def take_back(self, task: Task, now: float) -> None:
         """Ends a task. Whatever it has not reported on is queued again, as it was sent."""
         del self.tasks[task.batch.number]

@@ -79,6 +79,10 @@ class BatchScheduler(Scheduler):
         self._planner.window, self._planner.is_paused = window, is_paused
         self._has_news.set()
 
+    def make_wait(self, host: str, seconds: float) -> None:
+        super().make_wait(host, seconds)
+        self._planner.make_wait(host, self._frontier.now() + seconds)
+
     def _deliver_next(self) -> None:
         """Does for a worker's item what the spider and the engine do after `parse`."""
         item = self._items.popleft()
@@ -215,6 +219,8 @@ class BatchScheduler(Scheduler):
         if task is None or task.worker not in (None, report.worker):
             return
         self._planner.take(report, self._frontier.now())
+        for host in report.hosts:
+            self._frontier.frontier.waits.note(host.name, host.paused_until, self._frontier.now())
         for fetch in report.fetches:
             if fetch.fault:
                 self.stragglers.note(fetch, max(fetch.due, self._frontier.now()))

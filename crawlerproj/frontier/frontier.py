@@ -24,6 +24,7 @@ from crawlerproj.frontier.host import Host, Lease
 from crawlerproj.frontier.limits import Limits, TokenBucket
 from crawlerproj.frontier.pool import HostPool
 from crawlerproj.frontier.queues import Queues
+from crawlerproj.frontier.quota import Waits
 from crawlerproj.frontier.robots import RobotsResult
 from crawlerproj.frontier.servers import SharedServers
 from crawlerproj.model.fetch import Fetch, HostCondition
@@ -54,7 +55,7 @@ class Frontier:
     def __init__(self, limits: Limits, backlog: Backlog, random: Random | None = None) -> None:
         self.limits, self._backlog = limits, backlog
         self.bucket = TokenBucket(limits.rate, limits.burst)
-        self.servers = SharedServers(limits)
+        self.servers, self.waits = SharedServers(limits), Waits()
         # A second look sets these two. Neither holds up its own requests.
         self.window: float = inf  # slots that may be used
         self.is_paused = False
@@ -116,6 +117,13 @@ class Frontier:
         """Returns when a host's Retry-After ends, if the host is in memory."""
         host = self._pool.hosts.get(name)
         return host.state.paused_until if host else -inf
+
+    def make_wait(self, name: str, seconds: float, now: float) -> None:
+        """Holds a host back for what is left of a wait that it asked for in an earlier session."""
+        host = self._pool.get(name, now)
+        host.wait(seconds, now)
+        self.waits.note(name, host.waits_until, now)
+        self._pool.refile(host, now)
 
     def is_open(self, fetch: Fetch) -> bool:
         return fetch in self._leases
@@ -253,6 +261,8 @@ class Frontier:
         self._pool.refile(host, now)
         if result is None:
             return
+        if result.wait is not None:
+            self.waits.note(host.name, host.waits_until, now)
         if result.address and self.limits.autothrottle and result.status not in host.own.accepted:
             is_overloaded = self.servers.note(result.address, fetch, result, lease.started, now)
             if is_overloaded and fetch.host_condition is HostCondition.UP:

@@ -266,15 +266,26 @@ class Host:
             origin.rules, origin.rules_until = rules, now + robots.LIFETIME
             self.state.crawl_delay = max(self.state.crawl_delay, rules.delay)
 
+    def wait(self, seconds: float, now: float) -> None:
+        """Pauses the host. If that would take too long, its URLs are `throttled` meanwhile."""
+        state, longest = self.state, self.limits.max_retry_after
+        if seconds <= longest:
+            state.paused_until = max(state.paused_until, now + seconds)
+        else:
+            state.skip_reason = wait_too_long_fault("Retry-After", seconds, longest)
+            state.skip_until = now + seconds
+
+    @property
+    def waits_until(self) -> float:
+        return max(self.state.paused_until, self.state.skip_until)
+
     def _obey_waits(self, result: AttemptResult, started: float, now: float) -> None:
         """Pauses the host for its Retry-After, and keeps to the quota that it announces."""
         state, longest, asked = self.state, self.limits.max_retry_after, result.retry_after
-        if asked is not None and asked <= longest:
-            state.paused_until = max(state.paused_until, now + asked)
+        # A 503 with too long a wait is the page's own state, and is left to the breaker.
+        if asked is not None and (asked <= longest or result.status != 503):
+            self.wait(asked, now)
             state.quota = None
-        elif asked is not None and result.status != 503:  # a 503 is left to the breaker
-            state.skip_reason = wait_too_long_fault("Retry-After", asked, longest)
-            state.skip_until = now + asked
         elif result.quota and result.quota.resets_in <= longest:
             # A later reset could only end the host's URLs, and that takes a refusal.
             state.quota = state.quota or QuotaState()

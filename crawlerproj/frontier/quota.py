@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from heapq import nlargest
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
 from crawlerproj.model.statuses import http_timestamp
@@ -22,6 +24,7 @@ _REMAINING = re.compile(rf"(?:^|[;,])\s*(?:r|remaining)=({_NUMBER})")
 _RESET = re.compile(rf"(?:^|[;,])\s*(?:t|reset)=({_NUMBER})")
 _FIRST_EPOCH, _FIRST_EPOCH_MS = 1e9, 1e12  # a larger reset is a moment, not a duration
 _LEAST_WAIT = 1.0  # servers round down
+_WAITS_KEPT = 1000
 
 
 class Quota(NamedTuple):
@@ -104,3 +107,23 @@ class QuotaState:
             self.resets_at = now + quota.resets_in
         else:  # an answer that may be older than what we know can only tighten it
             self.remaining = min(self.remaining, quota.remaining)
+
+
+class Waits:
+    """Until when hosts have asked to be left alone, so that a resumed run can keep to it."""
+
+    def __init__(self) -> None:
+        self._until: dict[str, float] = {}
+        self.has_changed = False
+
+    def note(self, host: str, until: float, now: float) -> None:
+        if until > max(now, self._until.get(host, -inf)):
+            self._until[host], self.has_changed = until, True
+            if len(self._until) > 2 * _WAITS_KEPT:
+                self._until = dict(nlargest(_WAITS_KEPT, self._until.items(), key=itemgetter(1)))
+
+    def take_seconds_left(self, now: float) -> dict[str, float]:
+        """Returns the waits that have not ended, by host, and resets `has_changed`."""
+        self._until = {host: until for host, until in self._until.items() if until > now}
+        self.has_changed = False
+        return {host: until - now for host, until in self._until.items()}

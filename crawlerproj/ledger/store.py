@@ -86,6 +86,7 @@ class State:
     rules: dict[str, Any] = field(default_factory=dict)  # see verdicts/rules.py
     fingerprint_since: int = 0  # the first session whose results were made by this fingerprint
     run_began_at: float = 0
+    waits: dict[str, float] = field(default_factory=dict)  # until when hosts asked for a pause
     portals: list[list[str]] = field(default_factory=list)  # signatures; see run/proving.py
     # For each of the latest runs, this one too: its first session, and the last fetch id before it.
     recent_runs: list[list[int]] = field(default_factory=list)
@@ -205,7 +206,7 @@ class Ledger:
             state.run_began_at = time.time()
             self.catching_up = not state.finished
             state.last_run_start, state.run_start = state.run_start, state.session
-            state.pipeline_columns, state.appended = [], {}
+            state.pipeline_columns, state.appended, state.waits = [], {}, {}
         state.finished, state.fingerprint, state.stopped_by = False, fingerprint, "cancelled"
 
     def commit(self) -> None:

@@ -34,6 +34,7 @@ async def finish_run(run: Run, loop: RunLoop) -> Summary:
         if error and not isinstance(error, CrawlError):
             raise error
         run.prover.close()
+        loop.save_waits()
         _leave_waiting_fetches(run)
         await _read_the_rest(run, loop)
         await _publish(run, loop, summary)

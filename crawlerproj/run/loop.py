@@ -41,6 +41,9 @@ class RunLoop:
     async def crawl(self) -> None:
         """Returns when there is nothing left to do, or the crawl is stopped."""
         run = self._run
+        for host, until in run.ledger.state.waits.items():
+            if until > time.time():
+                run.scheduler.make_wait(host, until - time.time())
         await run.reuse.read_new_columns(run.shutdown, run.console)
         await self._read_ahead()
         self._begin()
@@ -113,10 +116,18 @@ class RunLoop:
         if listing and (notice := listing.notice(is_wanted=run.settings["DRY_RUN"])):
             run.console.notice(notice)
 
+    def save_waits(self) -> None:
+        """Puts hosts' Retry-After into the ledger's state, by the calendar's clock."""
+        if self._frontier.waits.has_changed:
+            left = self._frontier.waits.take_seconds_left(time.monotonic())
+            self._run.ledger.state.waits = {host: time.time() + left[host] for host in left}
+
     def _commit_if_due(self) -> None:
         ledger, now = self._run.ledger, time.monotonic()
         has_changed = ledger.db.total_changes != self._committed_changes
+        has_changed = has_changed or self._frontier.waits.has_changed
         if now - self._committed_at >= (COMMIT_INTERVAL if has_changed else _HEARTBEAT):
+            self.save_waits()
             ledger.commit()
             self._committed_at, self._committed_changes = now, ledger.db.total_changes
 

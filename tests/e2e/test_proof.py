@@ -134,3 +134,27 @@ async def test_a_robots_txt_that_a_redirect_led_to_is_not_fetched_again(serve, c
     run = await crawl([web.url(), web.url("/private")], **DEFAULTS)
     assert run.column("outcome") == ["ok", "skipped"]
     assert [seen.path for seen in web.log if seen.host] == ["/robots.txt", "/"]
+
+
+@pytest.mark.parametrize(
+    ("wait", "stop", "options"),
+    [(6, signal.SIGKILL, {}), (8, signal.SIGTERM, {"PROCESSES": 2}), (3600, signal.SIGTERM, {})],
+)
+def test_a_resumed_run_keeps_a_retry_after(serve, launch, tmp_path, wait, stop, options):
+    def site(seen):
+        if seen.host:
+            return page() if seen.attempt > 1 else never()
+        return page() if web.on(0)[1:] else page(status=429, headers={"Retry-After": wait})
+
+    web = serve(site, hosts=2)
+    urls = [web.url("/"), web.url("/", 1)]
+    options = options | {"JOBDIR": tmp_path / "job"}
+    run = launch(urls, **options)
+    wait_until(lambda: len(web.pages) == 2)
+    time.sleep(1)
+    run.process.send_signal(stop)
+    run.wait()
+    errors = launch([*urls, web.url("/new")], **options).wait().column("error")
+    first, *later = web.on(0)
+    assert errors == (["throttled", None, "throttled"] if wait > 300 else [None] * 3)
+    assert all(seen.began >= first.began + wait for seen in later)
