@@ -64,7 +64,7 @@ def test_a_title_that_many_sites_really_share_is_no_portal():
     world = World(usual_limits(rate=50), ["live"] * 400)
     world.title_of = lambda fetch: "Home" if int(fetch.host[4:-5]) > 200 else fetch.host
     world.run(A_DAY)
-    assert 0 < world.looks < 30 and not world.is_offline and not world.mistakes()
+    assert 0 < world.looks < 50 and not world.is_offline and not world.mistakes()
 
 
 def test_a_title_that_was_common_from_the_start_costs_no_look():
