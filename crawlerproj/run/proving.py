@@ -21,14 +21,11 @@ from crawlerproj.ledger.held import HeldOnDisk
 from crawlerproj.ledger.store import Ledger
 from crawlerproj.model.fetch import Fetch, Refetch, Target
 from crawlerproj.model.sightings import (
-    ANY_FAILURE,
     ODD_PAGE,
     OUR_CAUSES,
     PAGE,
     PLAIN,
-    RECOVERED,
     REDIRECT,
-    STATUS,
     Cause,
     Sighting,
     Signature,
@@ -69,7 +66,7 @@ class Prover:
         # A page that the last run took for a portal is believed if this run finds it too.
         self._believed = {Signature(*stored) for stored in ledger.state.portals}
         self.portals: set[Signature] = set()
-        self._has_stopped = False
+        self._has_stopped, self._latest_look = False, ""
         self._shutdown.on_closing.append(self._stop)
 
     @property
@@ -102,6 +99,8 @@ class Prover:
         if stored.sighting is None and stored.id > 0:  # nothing was sent, as for a hit of the cache
             return True
         result = self._result_of(item, stored.target, now)
+        if stored.target.is_look:  # the warning quotes it, so that a wrong login shows as such
+            self._latest_look = item.get("detail") or f"One ends at {result.final_host}."
         if self._look.take(result, now):
             return not self._confirms_later(item, result)
         if self._has_stopped:
@@ -146,10 +145,10 @@ class Prover:
         if (cause := likely_cause(signatures)) not in self._announced:
             self._announced.add(cause)
             logger.warning(
-                "%s has stopped working, it seems: URLs that worked now fail too (%s)."
+                "%s has stopped working, it seems: URLs that worked now fail too. %s"
                 " The crawl waits for up to OUTAGE_MAX (%g s).",
                 _NAMES.get(cause, "The network"),
-                _in_words(signatures),
+                self._latest_look,
                 self._limits.outage_max,
             )
 
@@ -250,15 +249,6 @@ class Prover:
         self._stats.inc_value("second_look/confirmed")
         self._scheduler.push(fetch)
         return True
-
-
-def _in_words(signatures: set[Signature]) -> str:
-    """Returns a few of the ways in which hosts fail, so that a wrong token shows as status 401."""
-    words = {
-        f"{kind} {detail}" if kind in (STATUS, REDIRECT) else kind
-        for kind, detail in signatures - {ANY_FAILURE, RECOVERED}
-    }
-    return ", ".join(sorted(words)[:4]) or "in several ways"
 
 
 def _host_of(url: object) -> str:
