@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from crawlerproj.model.exits import CrawlError, UsageError
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ = ["CrawlError", "UsageError", "acrawl", "crawl"]
 
 if TYPE_CHECKING:
