@@ -12,7 +12,9 @@ async def test_a_host_keeps_its_limit_when_other_processes_redirect_to_it(serve,
         return after(0.01, request.host and redirect(web.url(f"/{request.host}{request.path}")))
 
     web = serve(site, hosts=5)
-    run = await crawl(spread(web, 5, 20), PROCESSES=2, CONCURRENT_REQUESTS_PER_DOMAIN=2, **SIGNED)
+    # With retries, a second look would ask for some of the redirects again if the run is slow.
+    limits = {"CONCURRENT_REQUESTS_PER_DOMAIN": 2, "RETRY_TIMES": 0}
+    run = await crawl(spread(web, 5, 20), PROCESSES=2, **limits, **SIGNED)
     assert run.column("outcome", "redirects") == [("ok", min(n % 5, 1)) for n in range(100)]
     assert (most_at_once(web.on(0)), len(web.on(0)), len(pids(web.pages))) == (2, 100, 2)
 
@@ -100,3 +102,18 @@ async def test_hanging_requests_hold_up_nothing_else(serve, crawl):
     run = await crawl(spread(web, 4, 100), PROCESSES=2, RETRY_TIMES=0)
     assert run.column("outcome") == ["ok"] * 400
     assert max(most_at_once(web.on(host)) for host in range(4)) <= 4
+
+
+async def test_a_worker_keeps_a_host_while_its_page_waits_for_probes(serve, crawl):
+    """Otherwise another worker would get the host, and each would pace it by itself."""
+
+    def site(request):
+        if request.path == "/":
+            return after(3 if request.attempt == 1 else 0)  # The first answer outlasts its batch.
+        return page() if web.url(request.path) in urls[1:] else redirect("/")
+
+    web = serve(site)
+    urls = [web.url("/old"), *spread(web, 1, 8)]
+    run = await crawl(urls, PROCESSES=2, DOWNLOAD_DELAY=0.5)
+    assert run.column("error") == ["soft_404"] + [None] * 8
+    assert min(late.began - early.began for early, late in pairwise(web.log)) > 0.25

@@ -130,7 +130,7 @@ async def test_nothing_that_is_fetched_is_trusted(root, files, site, serve_tls, 
             "wrong host",
         ),
     ]
-    run = await crawl([web.url() for web, _ in cases])
+    run = await crawl([web.url() for web, _ in cases], ROBOTSTXT_OBEY=0)  # to count the attempts
     assert run.column("error", "attempts") == [("tls", 1)] * len(cases)
     for detail, (web, expected) in zip(run.column("detail"), cases, strict=True):
         assert expected in detail and not web.log

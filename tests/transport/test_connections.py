@@ -39,7 +39,11 @@ async def test_each_bad_certificate_is_named_and_its_port_is_not_tried_in_clear(
         "self-signed": self_signed(),
     }
     urls = [serve_tls(certificate).url() for certificate in certificates.values()]
-    run = await crawl([url.removeprefix("https://") for url in urls])
+    bare = [url.removeprefix("https://") for url in urls]
+    run = await crawl(bare)
+    assert run.column("error") == ["tls"] * 4
+    assert all(map(str.__contains__, run.column("detail"), certificates))
+    run = await crawl(bare, ROBOTSTXT_OBEY=0)  # The pages have the attempts.
     assert run.column("error", "attempts", "final_url") == [("tls", 1, url) for url in urls]
     assert all(map(str.__contains__, run.column("detail"), certificates))
     trusting = await crawl(urls, DOWNLOAD_VERIFY_CERTIFICATES=0)
