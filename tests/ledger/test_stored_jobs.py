@@ -70,6 +70,37 @@ async def test_a_job_of_format_2_is_resumed_and_its_failures_go_on_counting(serv
     assert not any("if-none-match" in seen.headers for seen in web.log)
 
 
+async def test_a_job_of_format_3_is_resumed_with_its_last_good_rows(serve, crawl, forked, tmp_path):
+    def site(seen):
+        if seen.path == "/late":
+            return page("<title>Late</title><h1 id=end>At last</h1>")
+        if seen.path == "/":
+            return page("", 304 if seen.headers.get("if-none-match") == '"1"' else 400)
+        return page("", {"/gone": 404, "/flaps": 500}[seen.path])
+
+    web = serve(site)
+    (job := tmp_path / "job").mkdir()
+    restore("format-3.sql", job, web)
+    options = {"url": web.url(), "follow": "site", "anchors": 1, "expect_text": "hello"}
+    options |= {"fields": "h1,verdict", "JOBDIR": job, "RESUME_MAX_AGE": 1e12, "RETRY_TIMES": 0}
+    options |= {"FAIL_ON": "new", "FAIL_AFTER": 2}
+
+    resumed = await crawl(**options)
+    assert web.paths == ["/late"]
+    assert resumed.column("status", "h1", "verdict", "change", "inlinks") == [
+        (200, "Hello", "alive", "same", 0),
+        (404, None, "dead", "broke", 1),
+        (500, None, "dead", "broke", 1),
+        (200, "At last", "alive", "same", 1),
+    ]
+    last_good = forked(command=[SCRAPY, "export", job], rows="last_ok")
+    assert last_good.column("h1") == ["Hello", "Still here", "Up", "At last"]
+    following = await crawl(**options)
+    assert following.column("error") == [None, "http", "http", None]
+    assert following.rows[0]["h1"] == "Hello"  # The page's 304 has kept what was stored.
+    assert following.code == 3  # The 500 has now lasted two runs.
+
+
 def test_export_reads_an_older_format_and_leaves_it_as_it_is(serve, forked, tmp_path):
     (job := tmp_path / "job").mkdir()
     restore("format-2.sql", job, serve({}))
