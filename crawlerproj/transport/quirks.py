@@ -28,7 +28,9 @@ _REFUSED_HEAD = (
 )
 _BROKEN_OFF = (pycurl.E_GOT_NOTHING, pycurl.E_SEND_ERROR, pycurl.E_RECV_ERROR)
 _OLD_TLS = re.compile("legacy renegotiation|key too (small|weak)")
-_ENDED = re.compile("alert handshake failure|unexpected (tls )?eof|ssl_error_syscall|reset by peer")
+_ENDED = re.compile(
+    "alert handshake failure|unexpected (tls )?eof|ssl_error_syscall|reset by peer|broken pipe"
+)
 # OpenSSL's X509_V_ERR codes for an issuer that is absent, unknown or expired.
 _MAYBE_INCOMPLETE = (2, 10, 19, 20, 21)
 
