@@ -103,11 +103,14 @@ class Attempts:
 
     async def _exchange(self, request: Request, body: BodyOptions, permit: Permit) -> Sent:
         """Looks the host up, sends the request, and makes any connection that must explain it."""
-        client, purpose = self._client, request.meta[META_KEY].target.purpose
-        exchange = await permit.lend_slot_after(_QUICK_LOOKUP, client.prepare(request))
+        client, fetch = self._client, request.meta[META_KEY]
+        if client.router.resolver.known(fetch.host, is_cache_trusted=not fetch.target.is_look):
+            exchange = await client.prepare(request)
+        else:
+            exchange = await permit.lend_slot_after(_QUICK_LOOKUP, client.prepare(request))
         await permit.wait_until_ready(exchange.route.servers)
         outlook = permit.outlook
-        is_decisive = outlook.needs_whole_timeout or self._is_last(request, exchange.fetch)
+        is_decisive = outlook.needs_whole_timeout or self._is_last(request, fetch)
         exchange.connection = self._connection_options(exchange, permit, outlook, is_decisive)
         exchange.body = body
         sent = await client.send(exchange)
@@ -116,10 +119,10 @@ class Attempts:
             await permit.renew()
             if fault := await client.ask_proxy_for_tunnel(exchange):
                 return Sent(None, error_for(fault), seconds=sent.seconds)
-        elif fault and breakage and breakage.may_lack_issuer and purpose != "issuer":
+        elif fault and breakage and breakage.may_lack_issuer and fetch.target.purpose != "issuer":
             if fault := await self._chains.repair(exchange, fault, permit):
                 return sent._replace(error=error_for(fault))
-            return sent._replace(remedy=exchange.fetch.remedy or Remedy())
+            return sent._replace(remedy=fetch.remedy or Remedy())
         elif fault and (is_decisive or not fault.retryable) and _was_cut_off(exchange, sent):
             await permit.renew()
             if await client.wire.connector.is_asked_for_certificate(exchange):
@@ -139,9 +142,10 @@ class Attempts:
         return Sent(response, seconds=time.monotonic() - started)
 
     def _is_last(self, request: Request, fetch: Fetch) -> bool:
-        if request.meta.get("dont_retry") or fetch.target.has_one_attempt:
+        meta = request.meta
+        if meta.get("dont_retry") or fetch.target.has_one_attempt:
             return True
-        retries: int = request.meta.get("max_retry_times", self._frontier.frontier.limits.retries)
+        retries: int = meta.get("max_retry_times", self._frontier.frontier.limits.retries)
         return fetch.retries >= retries
 
     def _connection_options(

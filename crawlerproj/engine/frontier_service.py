@@ -149,7 +149,10 @@ class FrontierService(Service):
         if self.frontier.is_open(fetch):
             self.frontier.finish(fetch, result, self.now())
             self._serve_slotless()
-            wake_engine(self._crawler)
+            # The engine wakes by itself after a queued fetch. Waking it sooner would start
+            # requests in smaller groups, which costs more CPU for each.
+            if fetch.target.is_direct:
+                wake_engine(self._crawler)
 
     def host(self, name: str) -> Host:
         """Returns a host, which the caller must not change."""

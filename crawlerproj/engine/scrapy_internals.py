@@ -19,6 +19,8 @@ from twisted.python.failure import Failure
 
 _Step = Callable[..., Coroutine[Any, Any, None]]
 
+_ANY_SENDER = id(dispatcher.Any)
+
 
 class Service:
     """A Scrapy extension: built once for each crawl, and looked up by whoever needs it."""
@@ -84,9 +86,10 @@ def only_pipeline(crawler: Crawler) -> Any:
 
 def has_receivers(crawler: Crawler, signal: object) -> bool:
     connections = dispatcher.connections
-    if id(dispatcher.Any) in connections:  # someone has used pydispatch directly
+    if _ANY_SENDER in connections:  # someone has used pydispatch directly
         return True
-    return bool(connections.get(id(crawler), {}).get(signal))
+    ours = connections.get(id(crawler), ())
+    return signal in ours and bool(ours[signal])
 
 
 class EngineView:

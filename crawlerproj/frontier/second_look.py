@@ -204,9 +204,8 @@ class SecondLook:
         self._now = self._heard_at = self._answered_at = self._recovered_at = -inf
         self._first_doubt_at = self._next_look_at = inf
         self._spacing, self._passes = _FIRST_SPACING, _PASSES
-        self._spoiled_by: set[Signature] = (
-            set()
-        )  # failures of this look that were not the URLs' own
+        # These failures, seen during the present look, were not the URLs' own.
+        self._spoiled_by: set[Signature] = set()
         self._is_idle = self._is_looking = self._is_impaired = False
         self._steps = self._look_when_due()
 

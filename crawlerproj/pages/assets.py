@@ -39,12 +39,8 @@ _AN_IMAGE = re.compile(r"\.(?:avif|gif|jpe?g|png|svg|webp|mp4|webm)(?:$|[?#])", 
 
 _MAY_NAME_A_FILE = re.compile(r"url\(|@import|image-set\(", re.IGNORECASE)
 _LISTS_FILES = ("url", "image-set", "-webkit-image-set")
-_RULES_THAT_LOAD_NOTHING = (
-    "namespace",
-    "supports",
-    "document",
-    "-moz-document",
-)  # before their block
+# A URL before the block of one of these rules names no file.
+_RULES_THAT_LOAD_NOTHING = ("namespace", "supports", "document", "-moz-document")
 _OBSOLETE = ("behavior", "-ms-behavior", "-moz-binding")
 
 

@@ -72,6 +72,14 @@ class PageReader:
         self._needs_outline = arguments.render == "auto" or any_needs(asked, "outline")
         self._needs_main_text = any_needs(arguments.fields, "main_text")
         self._needs_fingerprint = bool(settings.get("JOBDIR"))
+        self._wants_parts = bool(
+            self._needs_outline
+            or self._needs_main_text
+            or self._needs_fingerprint
+            or self._reads_links
+            or arguments.anchors
+            or arguments.extract
+        )
         self._has_slow_query = _has_slow_query(arguments.extract)
         self._workers = ParserProcesses(settings["PARSE_TIMEOUT"])
         self._for_worker = _ParseQueue(_worker_count(settings["PROCESSES"]))
@@ -87,6 +95,10 @@ class PageReader:
     def pages(self) -> int:
         """The number of pages that are being parsed or wait for it."""
         return self._for_loop + self._for_worker.pages
+
+    def must_read(self, fetch: Fetch, response: Response) -> bool:
+        """Returns False if only a small page's title is wanted, which `take` finds at once."""
+        return self._wants_parts or fetch.wants_text or len(response.body) > _SMALL_BYTES
 
     async def read(self, fetch: Fetch, response: Response) -> Content:
         if (content := self._contents.get(response)) is None:
@@ -142,6 +154,8 @@ class PageReader:
         self._spent = 0
 
     def _wanted(self, fetch: Fetch, response: Response) -> Parts:
+        if not (self._wants_parts or fetch.wants_text):
+            return _NOTHING
         arguments, is_page = self._arguments, is_html(response)
         has_links = is_page or (arguments.assets and is_stylesheet(response))
         links = has_links and self.is_searched(fetch, response)

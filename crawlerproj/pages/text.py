@@ -35,8 +35,14 @@ def media_type(declared: str | None) -> str:
     return (declared or "").partition(";")[0].strip().lower()
 
 
+@lru_cache(maxsize=256)
+def _media_type_in(value: bytes) -> str:
+    return media_type(value.decode("latin-1"))
+
+
 def is_html(response: Response) -> bool:
-    kind = media_type(content_type(response))
+    values = dict.get(response.headers, b"Content-Type")
+    kind = values and _media_type_in(values[-1])
     return kind in _HTML_TYPES if kind else bool(_LOOKS_LIKE_HTML.match(response.body))
 
 

@@ -74,7 +74,8 @@ class ItemMaker:
         return await self._renderer.render(request, response, spent) if self._renderer else response
 
     async def read(self, fetch: Fetch, response: Response) -> None:
-        await self._reader.read(fetch, response)
+        if self._reader.must_read(fetch, response):
+            await self._reader.read(fetch, response)
 
     def needs_probes(self, fetch: Fetch) -> bool:
         return needs_probes(fetch, self._arguments.checks)

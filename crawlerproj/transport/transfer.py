@@ -140,6 +140,11 @@ class Transfer:
             self._options[option] = value
             self.curl.setopt(option, value)
 
+    def set_all(self, options: Mapping[int, Any]) -> None:
+        if not options.items() <= self._options.items():
+            for option, value in options.items():
+                self.set(option, value)
+
     def set_method(self, method: str, body: bytes) -> None:
         is_plain = method == "GET" and not body
         if is_plain and self._is_plain:
@@ -333,6 +338,8 @@ class Transfer:
     def _head_start(self) -> int:
         """Returns the index of the last status line. A 1xx or a proxy's head may come first."""
         lines = self._lines
+        if b"".join(lines).find(b"HTTP/", 1) < 0:
+            return 0
         for index in range(len(lines) - 1, 0, -1):
             if lines[index].startswith(b"HTTP/") and not lines[index - 1].strip():
                 return index

@@ -41,7 +41,7 @@ class Wire:
         self._most_connections, self._running = inf, 0
         self.headers, self.tls, self._rules = RequestHeaders(settings), TlsPolicy(settings), rules
         self._multi, self._decoding = new_multi(), asyncio.Lock()
-        self._most_kept = connections
+        self._most_kept, self._kept = connections, 0
         self._stalled: set[Transfer] = set()  # in a handshake, and reported as slow
         self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, socket_budget())
         self.fixed_options = {
@@ -72,7 +72,9 @@ class Wire:
         self._running += 1
         # libcurl counts the connections in use too, even those to hosts that never answer.
         kept = max(self._most_kept, self._running + self._most_kept // 2)
-        self._multi.setopt(pycurl.M_MAXCONNECTS, kept)
+        if kept != self._kept:
+            self._kept = kept
+            self._multi.setopt(pycurl.M_MAXCONNECTS, kept)
         if self._most_connections < inf:  # a running request must never wait for a connection
             most = max(self._most_connections, self._running)
             self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, int(most))
@@ -155,7 +157,7 @@ class Wire:
 
     def _prepare(self, exchange: Exchange, seconds: float, is_fresh: bool) -> None:
         request, fetch, transfer = exchange.request, exchange.fetch, exchange.transfer
-        curl, option, quirks = transfer.curl, transfer.set, exchange.quirks
+        curl, quirks = transfer.curl, exchange.quirks
         curl.setopt(pycurl.URL, fetch.url)
         curl.setopt(pycurl.REQUEST_TARGET, exchange.target)
         if exchange.route.pins:
@@ -163,35 +165,33 @@ class Wire:
         way = exchange.way_options()
         if transfer.way != way:
             transfer.way = way
-            for name, value in way.items():
-                option(name, value)
+            transfer.set_all(way)
         if transfer.quirks is not quirks:
             transfer.quirks = quirks
             version = (
                 pycurl.CURL_HTTP_VERSION_1_1 if quirks.http1 else pycurl.CURL_HTTP_VERSION_2TLS
             )
-            option(pycurl.HTTP_VERSION, version)
-            for name, value in self.tls.options_for(quirks).items():
-                option(name, value)
-        option(pycurl.TIMEOUT_MS, 0 if transfer.sink else milliseconds(seconds))
-        option(pycurl.BUFFERSIZE, _SAVING_BUFFER if transfer.sink else _BUFFER)
-        option(pycurl.HTTPHEADER, self.headers.lines(request, fetch, transfer.range_headers))
-        option(pycurl.FRESH_CONNECT, int(is_fresh))
-        option(pycurl.FORBID_REUSE, int(exchange.connection.closes and not exchange.route.proxy))
-        # Unless it never expires, libcurl walks its whole cache of addresses after each transfer.
-        # Pins are bounded by us; only what libcurl has put there itself needs to expire.
-        is_pinned = exchange.route.pins and not exchange.route.proxy
-        option(pycurl.DNS_CACHE_TIMEOUT, -1 if is_pinned else 0)
-        option(
-            pycurl.CONNECTTIMEOUT_MS,
-            milliseconds(min(exchange.connection.timeout, exchange.timeout)),
+            transfer.set(pycurl.HTTP_VERSION, version)
+            transfer.set_all(self.tls.options_for(quirks))
+        route, connection = exchange.route, exchange.connection
+        wants_certificate = exchange.wants_certificate  # which a resumed session does not show
+        transfer.set_all(
+            {
+                pycurl.TIMEOUT_MS: 0 if transfer.sink else milliseconds(seconds),
+                pycurl.CONNECTTIMEOUT_MS: milliseconds(min(connection.timeout, exchange.timeout)),
+                pycurl.BUFFERSIZE: _SAVING_BUFFER if transfer.sink else _BUFFER,
+                pycurl.HTTPHEADER: self.headers.lines(request, fetch, transfer.range_headers),
+                pycurl.FRESH_CONNECT: int(is_fresh),
+                pycurl.FORBID_REUSE: int(connection.closes and not route.proxy),
+                # Unless addresses never expire, libcurl walks its whole cache after each transfer.
+                # We bound the pins, so only what libcurl has put there itself needs to expire.
+                pycurl.DNS_CACHE_TIMEOUT: -1 if route.pins and not route.proxy else 0,
+                pycurl.SSL_SESSIONID_CACHE: int(connection.keeps_session and not wants_certificate),
+            }
         )
         transfer.set_method(request.method, request.body)
-        wants_certificate = exchange.wants_certificate  # which a resumed session does not show
-        keeps_session = exchange.connection.keeps_session and not wants_certificate
-        option(pycurl.SSL_SESSIONID_CACHE, int(keeps_session))
         if wants_certificate:
-            option(pycurl.OPT_CERTINFO, 1)
+            transfer.set(pycurl.OPT_CERTINFO, 1)
 
     def _guard(self, exchange: Exchange) -> None:
         """Has libcurl ask us before it sends the request, where it may have to be held back."""
