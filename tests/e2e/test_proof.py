@@ -11,7 +11,6 @@ from tests.support.web import never, page, redirect, wait_until
 
 SITES = 60
 PORTAL = page("<title>Guest network</title>" + "Please sign in. " * 20)
-DEFAULTS = {"AUTOTHROTTLE_ENABLED": 1, "ROBOTSTXT_OBEY": 1}
 
 
 class Troubled:
@@ -43,7 +42,7 @@ def to_portal(web):
 )
 async def test_a_passing_trouble_changes_no_verdict(serve, crawl, trouble, options):
     sites = Troubled(serve, trouble, 2)
-    run = await crawl(sites.urls, fields="verdict", RATE_LIMIT=60, **DEFAULTS, **options)
+    run = await crawl(sites.urls, fields="verdict", RATE_LIMIT=60, **options)
     assert run.column("verdict") == sites.verdicts
     assert set(run.column("redirects", "attempts")) == {(0, 1)}
     assert run.crawler.stats.get_value("second_look/refetched") > 5
@@ -51,7 +50,7 @@ async def test_a_passing_trouble_changes_no_verdict(serve, crawl, trouble, optio
 
 def test_a_stream_gets_each_row_once_and_only_when_it_is_settled(serve, launch):
     sites = Troubled(serve, lambda _: page(status=404), 2)
-    run = launch(sites.urls, "-o", "-:jsonl", out=None, fields="verdict", RATE_LIMIT=60, **DEFAULTS)
+    run = launch(sites.urls, "-o", "-:jsonl", out=None, fields="verdict", RATE_LIMIT=60)
     rows = list(map(json.loads, run.wait().stdout.splitlines()))
     assert [row["verdict"] for row in sorted(rows, key=lambda row: row["line"])] == sites.verdicts
 
@@ -59,7 +58,7 @@ def test_a_stream_gets_each_row_once_and_only_when_it_is_settled(serve, launch):
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_rows_in_doubt_at_a_stop_are_fetched_again_on_resuming(serve, launch, tmp_path, stop):
     sites = Troubled(serve, lambda _: page(status=404), 600)
-    options = {"fields": "verdict", "JOBDIR": tmp_path / "job", "RATE_LIMIT": 60} | DEFAULTS
+    options = {"fields": "verdict", "JOBDIR": tmp_path / "job", "RATE_LIMIT": 60}
     run = launch(sites.urls, **options)
     wait_until(lambda: "has stopped working" in run.stderr)
     run.process.send_signal(stop)
@@ -72,7 +71,7 @@ def test_rows_in_doubt_at_a_stop_are_fetched_again_on_resuming(serve, launch, tm
 
 async def test_a_night_behind_a_portal_changes_nothing(serve, crawl, tmp_path):
     sites, changes = Troubled(serve, to_portal, 0), []
-    options = {"JOBDIR": tmp_path / "job", "OUTAGE_MAX": 1, "RESUME_MAX_AGE": 0.001} | DEFAULTS
+    options = {"JOBDIR": tmp_path / "job", "OUTAGE_MAX": 1, "RESUME_MAX_AGE": 0.001}
     for is_behind_portal in (False, True, False):
         sites.seconds = 600 * is_behind_portal
         changes.append(set((await crawl(sites.urls, **options)).column("change")))
@@ -81,7 +80,7 @@ async def test_a_night_behind_a_portal_changes_nothing(serve, crawl, tmp_path):
 
 async def test_a_firms_domains_that_all_lead_to_its_site_are_alive(serve, crawl):
     web = serve(lambda seen: redirect(web.url("/", 0)) if seen.host else page(), hosts=20)
-    run = await crawl([web.url("/", host) for host in range(1, 20)], fields="verdict", **DEFAULTS)
+    run = await crawl([web.url("/", host) for host in range(1, 20)], fields="verdict")
     assert (run.code, set(run.column("verdict"))) == (0, {"alive"})
 
 
@@ -91,7 +90,7 @@ async def test_a_new_failure_is_asked_again_before_it_counts_as_broke(serve, cra
         return page(status=404) if is_gone else page()
 
     web = serve(site)
-    urls, options = [web.url(f"/{n}") for n in range(4)], {"JOBDIR": tmp_path / "job"} | DEFAULTS
+    urls, options = [web.url(f"/{n}") for n in range(4)], {"JOBDIR": tmp_path / "job"}
     await crawl(urls, **options)
     run = await crawl(urls, CONFIRM_AFTER=1, **options)
     assert run.column("change") == ["broke", "same", "same", "same"]
@@ -106,7 +105,7 @@ async def test_what_we_could_not_see_is_unknown(serve, crawl, names, tmp_path):
     urls = [web.url(), web.url("/app"), web.url("/", 1), f"http://filtered.test:{web.port}/", ""]
     table = tmp_path / "list.csv"
     table.write_text("name,url\n" + "".join(f"x,{url}\n" for url in urls))
-    run = await crawl(table, fields="verdict", DOWNLOAD_TIMEOUT=1, RETRY_TIMES=0, **DEFAULTS)
+    run = await crawl(table, fields="verdict", DOWNLOAD_TIMEOUT=1, RETRY_TIMES=0)
     assert run.column("verdict") == ["alive"] + ["unknown"] * 4
     assert "robots.txt" in run.rows[2]["detail"]
 
@@ -120,7 +119,6 @@ async def test_a_dead_hosts_detail_does_not_blame_robots_txt(serve, crawl):
                 web.url(),
             ],
             fields="verdict",
-            **DEFAULTS,
         )
     ).rows
     assert row["verdict"] == "dead" and "robots" not in row["detail"]
@@ -131,7 +129,7 @@ async def test_a_robots_txt_that_a_redirect_led_to_is_not_fetched_again(serve, c
         return lambda seen: answer if seen.host else redirect(web.url(seen.path, 1))
 
     web = serve(moved(page()), hosts=2, robots=moved(page("User-agent: *\nDisallow: /private")))
-    run = await crawl([web.url(), web.url("/private")], **DEFAULTS)
+    run = await crawl([web.url(), web.url("/private")])
     assert run.column("outcome") == ["ok", "skipped"]
     assert [seen.path for seen in web.log if seen.host] == ["/robots.txt", "/"]
 
