@@ -69,7 +69,7 @@ def crawl(tmp_path):
 
 @pytest.fixture
 def forked(tmp_path):
-    """`forked(urls, ...)` runs the command to its end. Signals, pipes and imports need `launch`."""
+    """`forked(urls, ...)` runs the command to its end. Signals and pipes need `launch`."""
     return partial(crawl_forked, tmp_path)
 
 

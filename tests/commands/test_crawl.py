@@ -115,7 +115,7 @@ def test_with_no_feed_there_is_a_line_for_each_url_and_a_short_summary(serve, la
 
 def test_for_cron_it_is_silent_unless_the_exit_code_is_not_0(serve, launch):
     urls = [(web := serve()).url("/"), web.url("/status/404")]
-    quiet, loud = launch(urls, "-L", "ERROR"), launch(urls, "-L", "ERROR", FAIL_ON="any")
+    quiet, loud = launch(urls, "-L", "ERROR", popen={}), launch(urls, "-L", "ERROR", FAIL_ON="any")
     assert (quiet.wait().code, quiet.stdout, quiet.stderr) == (0, "", "")
     assert loud.wait().code == 3 and "FAIL_ON=any" in loud.stderr and "http 1" in loud.stderr
 

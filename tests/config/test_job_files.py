@@ -104,19 +104,6 @@ def example(tmp_path, launch, crawl):
     return run
 
 
-def test_the_nightly_example_speaks_only_when_something_breaks(serve, example):
-    web = serve({"/": page(), "/pricing": page()})
-    first = example("nightly", web)
-    del web.site["/pricing"]
-    second, third = example("nightly", web), example("nightly", web)
-    assert [(run.code, bool(run.stdout + run.stderr)) for run in (first, second, third)] == [
-        (0, False),
-        (3, True),
-        (0, False),
-    ]
-    assert {path.suffix for path in example.out.iterdir()} == {".csv", ".html", ".prom"}
-
-
 async def test_the_migration_example(serve, example):
     web = serve(
         {

@@ -57,9 +57,13 @@ def test_nightly_alerts(serve, shell, tmp_path):
     assert second.code == 3 and str(tmp_path / "spiders_config/out/nightly.html") in second.stderr
     for cause in ("500 Internal Server Error", "Soft 404"):
         assert f"{web.address()}: {cause} (1 row, dead, new)" in second.stderr
+    third = shell(nightly)
+    assert (third.code, third.stdout + third.stderr) == (0, "")
+    written = (tmp_path / "spiders_config/out").iterdir()
+    assert {path.suffix for path in written} == {".csv", ".html", ".prom"}
     site["/down"] = article("down")
     again = shell(printed("nightly", "sh"))
-    assert (again.code, web.paths.count("/steady")) == (0, 2) and "1 fixed" in again.stderr
+    assert (again.code, web.paths.count("/steady")) == (0, 3) and "1 fixed" in again.stderr
 
 
 def test_a_migration_with_every_kind_of_fault(serve, shell, tmp_path):

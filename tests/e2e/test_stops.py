@@ -88,7 +88,7 @@ def test_a_signal_stops_the_crawl_with_its_output_complete(serve, launch, number
     web = serve(hosts=2)
     # Host 1 gets one request at a time, so its third shows that two answers have been read.
     urls, slots = [*stuck_list(web), web.url("/hang", 1)], {web.address(1): {"concurrency": 1}}
-    run = launch(urls, DOWNLOAD_SLOTS=slots, **PATIENT)
+    run = launch(urls, popen={}, DOWNLOAD_SLOTS=slots, **PATIENT)
     wait_until(lambda: len(web.pages) == 7)
     run.process.send_signal(number)
     assert run.wait(10).code == 128 + number
@@ -139,7 +139,7 @@ def test_a_silent_pipe_is_crawled_as_it_comes_and_does_not_delay_a_stop(serve, l
 
 def test_no_port_is_opened(serve, launch):
     web = serve()
-    run = launch([web.url("/hang")])
+    run = launch([web.url("/hang")], popen={})
     wait_until(lambda: web.pages)
     connections = psutil.Process(run.process.pid).net_connections()
     assert [connection.status for connection in connections] == ["ESTABLISHED"]

@@ -17,7 +17,7 @@ from scrapy.settings import Settings
 from crawlerproj.engine.shutdown import Shutdown
 from crawlerproj.extensions.closespider import DEADLINE, CloseSpider
 from crawlerproj.model.exits import RunError
-from tests.support.forked import run_forked
+from tests.support.forked import Fork, run_forked
 from tests.support.web import PATIENCE, until
 
 ROOT = Path(__file__).parents[2]
@@ -133,7 +133,7 @@ def _command_line(folder, urls=None, *flags, out="out.jsonl", command=None, **op
 
 
 def crawl_forked(folder, *args, cwd=ROOT, **options):
-    """As `Process(...).wait()`, without the second that a new interpreter spends on imports."""
+    """As `Process(...).wait()`, but in a fork even with `command`."""
     outcome = CrawlResult()
     argv, outcome.out = _command_line(folder, *args, **options)
     outcome.code, outcome.stdout, outcome.stderr = run_forked(argv, cwd)
@@ -141,11 +141,17 @@ def crawl_forked(folder, *args, cwd=ROOT, **options):
 
 
 class Process(CrawlResult):
-    """`scrapy crawl urls`, or `command`. Options as for `crawl_here`; `popen` goes to Popen."""
+    """`scrapy crawl urls`, or `command`. Options as for `crawl_here`.
+
+    With `command` or `popen`, which goes to Popen, it has a new interpreter. Otherwise it is a fork.
+    """
 
     def __init__(self, folder, *args, popen=None, **options):
         argv, self.out = _command_line(folder, *args, **options)
         self._stdout, self._stderr = (folder / f"{next(_numbers)}.log" for _ in range(2))
+        if popen is None and "command" not in options:
+            self.process = Fork(argv, ROOT, os.environ, [self._stdout, self._stderr])
+            return
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             defaults = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
             self.process = subprocess.Popen(

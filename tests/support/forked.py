@@ -1,6 +1,6 @@
 """Runs a command line in a fork of a process that has imported everything, which saves a second.
 
-For tests of what a command does. Signals, streams and imports need `launch`.
+Tests of a command's streams, its imports or its start need a new interpreter instead.
 """
 
 import multiprocessing
@@ -23,6 +23,9 @@ _context.set_forkserver_preload(
         "crawlerproj.commands.tools",
         "crawlerproj.pipelines",
         "scrapy.cmdline",
+        "twisted.web.client",
+        "unittest",
+        "uvloop",
         "pytest",
     ]
 )
@@ -34,21 +37,49 @@ class Finished(NamedTuple):
     stderr: str
 
 
+class Fork:
+    """A running command in a session of its own, with the methods of `subprocess.Popen`.
+
+    `words` begin with `scrapy` or `crawlerproj`. `streams` are the paths for stdout and stderr.
+    """
+
+    def __init__(self, words, folder, environment, streams):
+        for path in streams:
+            path.touch()
+        arguments = list(map(str, words)), folder, dict(environment), streams
+        self._process = _context.Process(target=_execute, args=arguments)
+        self._process.start()
+        self.pid, self.kill = self._process.pid, self._process.kill
+
+    def wait(self, seconds=None):
+        self._process.join(seconds)
+        if self._process.exitcode is None:
+            raise TimeoutError(f"The command has not ended within {seconds} s.")
+        return self._process.exitcode
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def terminate(self):
+        self._process.terminate()
+
+
 def run_forked(words, folder, **variables):
-    """`words` begin with `scrapy` or `crawlerproj`. `variables` are added to the environment."""
+    """Runs a command to its end. `variables` are added to the environment."""
     with TemporaryDirectory() as logs:
         streams = [Path(logs, name) for name in ("stdout", "stderr")]
-        arguments = list(map(str, words)), folder, os.environ | variables, streams
-        process = _context.Process(target=_execute, args=arguments)
-        process.start()
-        process.join(PATIENCE)
-        process.kill()
-        return Finished(process.exitcode, *(path.read_text() for path in streams))
+        process = Fork(words, folder, os.environ | variables, streams)
+        try:
+            code = process.wait(PATIENCE)
+        finally:
+            process.kill()
+        return Finished(code, *(path.read_text() for path in streams))
 
 
 def _execute(words, folder, environment, streams):
+    os.setsid()
     for number, path in enumerate(streams, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+        os.dup2(os.open(path, os.O_WRONLY), number)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
