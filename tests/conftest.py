@@ -2,6 +2,7 @@ import gc
 import inspect
 import os
 import signal
+import ssl
 from functools import partial
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from scrapy.utils.defer import deferred_f_from_coro_f
 
 from tests.support.crawling import Process, crawl_forked, crawl_here
+from tests.support.forked import ForkedWorkers
 from tests.support.names import replace_dns
 from tests.support.web import Web
 
@@ -52,6 +54,14 @@ def names(monkeypatch):
     return replace_dns(monkeypatch)
 
 
+@pytest.fixture(autouse=True)
+def empty_certificate_store(monkeypatch):
+    """Keeps the machine's own certificates out, since each crawl would read them all."""
+    paths = {"openssl_cafile": os.devnull, "openssl_capath": os.devnull}
+    store = ssl.get_default_verify_paths()._replace(**paths)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: store)
+
+
 @pytest.fixture
 def serve():
     """Starts a `Web`, and closes it when the test ends."""
@@ -62,8 +72,9 @@ def serve():
 
 
 @pytest.fixture
-def crawl(tmp_path):
-    """`await crawl(urls, ...)` runs the `urls` spider in this process."""
+def crawl(tmp_path, monkeypatch):
+    """`await crawl(urls, ...)` runs the `urls` spider in this process, with forks for workers."""
+    monkeypatch.setattr("crawlerproj.cluster.local._CONTEXT", ForkedWorkers())
     return partial(crawl_here, tmp_path)
 
 

@@ -20,6 +20,7 @@ from crawlerproj.cluster.batch import TaskLost
 from crawlerproj.cluster.task import fetch_batch, start_crawler, stop_crawler
 
 _RUN = "local"
+_CONTEXT = multiprocessing.get_context("spawn")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -66,13 +67,12 @@ class LocalWorkers:
 
 class _Pool:
     def __init__(self, job: bytes, take_late: Callable[[bytes], None], size: int) -> None:
-        context = multiprocessing.get_context("spawn")
-        stops, self._stops = context.Pipe(duplex=False)
-        late_reports, late = context.Pipe(duplex=False)
+        stops, self._stops = _CONTEXT.Pipe(duplex=False)
+        late_reports, late = _CONTEXT.Pipe(duplex=False)
         before = set(multiprocessing.active_children())
         with _signals_blocked():
-            given = job, stops, context.Lock(), late, context.Lock()
-            self.executor = ProcessPoolExecutor(size, context, _start_worker, given)
+            given = job, stops, _CONTEXT.Lock(), late, _CONTEXT.Lock()
+            self.executor = ProcessPoolExecutor(size, _CONTEXT, _start_worker, given)
         with _signals_blocked(), _main_hidden(), stops, late:  # making a lock unblocked them
             for _ in range(size):  # each starts a process
                 self.executor.submit(int)

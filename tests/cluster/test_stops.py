@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from tests.cluster.support import SIGNED, Sluice, pids, spread
-from tests.support.crawling import deadline_after
+from tests.support.crawling import crawl_here, deadline_after
 from tests.support.processes import is_gone
 from tests.support.web import after, most_at_once, never, page, wait_until
 
@@ -45,8 +45,8 @@ def test_a_stop_does_not_wait_for_a_frozen_worker(serve, launch, tmp_path):
     assert launch(urls, **options).wait().column("outcome") == ["ok"] * 8
 
 
-async def test_the_deadline_does_not_wait_for_workers_to_start(serve, crawl):
-    run = await crawl([serve().url("/hang")], PROCESSES=2, before=deadline_after())
+async def test_the_deadline_does_not_wait_for_workers_to_start(serve, tmp_path):
+    run = await crawl_here(tmp_path, [serve().url("/hang")], PROCESSES=2, before=deadline_after())
     assert (run.code, run.column("error")) == (4, ["deadline"])
 
 
@@ -98,7 +98,7 @@ async def test_an_outage_that_every_process_waits_out_counts_once(serve, crawl, 
     failed = []
 
     def relay(request):
-        requests = [seen for seen in proxy.log if "x-pid" in seen.headers]
+        requests = [seen for seen in proxy.pages if "x-pid" in seen.headers]
         by_process = Counter(seen.headers["x-pid"] for seen in requests)
         has_begun = len(by_process) == 2 and min(by_process.values()) > 8
         if has_begun and (not failed or time.monotonic() < failed[0] + 7):

@@ -6,7 +6,8 @@ Tests of a command's streams, its imports or its start need a new interpreter in
 import multiprocessing
 import os
 import sys
-from multiprocessing import resource_tracker
+from multiprocessing import forkserver, resource_tracker
+from multiprocessing.context import ForkServerContext, ForkServerProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from tests.support.web import PATIENCE
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
+        "crawlerproj.cluster.scheduler",
+        "crawlerproj.cluster.spider",
         "crawlerproj.commands.export",
         "crawlerproj.commands.tools",
         "crawlerproj.pipelines",
@@ -64,6 +67,25 @@ class Fork:
         self._process.terminate()
 
 
+class _ForkedWorker(ForkServerProcess):
+    def start(self):
+        self._environment = dict(os.environ)  # A fork would have the one of its server's start.
+        super().start()
+
+    def run(self):
+        _take_on(self._environment)
+        super().run()
+
+
+class ForkedWorkers(ForkServerContext):
+    """Starts the workers of PROCESSES as forks."""
+
+    Process = _ForkedWorker
+
+    def __init__(self):
+        forkserver.ensure_running()  # A crawl would start it with the stop signals blocked.
+
+
 def run_forked(words, folder, **variables):
     """Runs a command to its end. `variables` are added to the environment."""
     with TemporaryDirectory() as logs:
@@ -81,14 +103,18 @@ def _execute(words, folder, environment, streams):
     for number, path in enumerate(streams, 1):
         os.dup2(os.open(path, os.O_WRONLY), number)
     os.chdir(folder)
-    os.environ.clear()
-    os.environ.update(environment)
-    sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    _take_on(environment)
     sys.argv = words
-    replace_dns(pytest.MonkeyPatch())
     resource_tracker._resource_tracker._fd = None  # that one is pytest's, and PROCESSES stops it
     if Path(words[0]).name == "crawlerproj":
         from crawlerproj.__main__ import main
     else:
         from scrapy.cmdline import execute as main
     main()
+
+
+def _take_on(environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    replace_dns(pytest.MonkeyPatch())
