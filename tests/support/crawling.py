@@ -143,7 +143,7 @@ def crawl_forked(folder, *args, cwd=ROOT, **options):
 class Process(CrawlResult):
     """`scrapy crawl urls`, or `command`. Options as for `crawl_here`.
 
-    With `command` or `popen`, which goes to Popen, it has a new interpreter. Otherwise it is a fork.
+    With `command` or `popen`, which goes to Popen, it gets a new interpreter. If not, it forks.
     """
 
     def __init__(self, folder, *args, popen=None, **options):
