@@ -3,7 +3,7 @@
 import os
 import sys
 
-import crawlerproj.commands  # first, so that Ctrl-C is quiet while Scrapy is imported
+import crawlerproj.commands  # It is first, so that Ctrl-C is quiet while Scrapy is imported.
 
 
 def main() -> None:
@@ -22,11 +22,11 @@ def main() -> None:
         arguments = ["crawl", "--help"]
     sys.argv[0] = "crawlerproj"
     os.environ["SCRAPY_SETTINGS_MODULE"] = "crawlerproj.settings"
-    sys.path.append(os.curdir)  # for pipelines and middlewares kept beside the list
+    sys.path.append(os.curdir)  # Users may keep pipelines and middlewares beside the list.
     settings = None
     if arguments[0] == "genspider" and not closest_scrapy_cfg():
         settings = get_project_settings()
-        settings["NEWSPIDER_MODULE"] = ""  # or the file would go into the installed package
+        settings["NEWSPIDER_MODULE"] = ""  # Otherwise the file would go into the installed package.
     execute(["crawlerproj", *arguments], settings)
 
 

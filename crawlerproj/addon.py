@@ -75,7 +75,7 @@ def _follow_stock_retry(settings: BaseSettings) -> None:
     """Moves our retry middleware, or turns retries off, if the project does that to Scrapy's."""
     own = settings.getdict("DOWNLOADER_MIDDLEWARES")
     if _STOCK_RETRY in own:
-        if own[_STOCK_RETRY] is None:  # ours stays, since it also resends for a server's quirks
+        if own[_STOCK_RETRY] is None:  # Ours stays, since it also resends for a server's quirks.
             settings.set("RETRY_ENABLED", False, _ABOVE_ALL)
         else:
             settings["DOWNLOADER_MIDDLEWARES_BASE"].set(_RETRY, own[_STOCK_RETRY], "addon")

@@ -27,7 +27,7 @@ class Page(Protocol):
     """A response and what was parsed from it. `pages/fields.py` implements this."""
 
     response: Response
-    content: Any  # a `pages.content.Content`
+    content: Any  # It is a `pages.content.Content`.
 
     def header(self, name: str) -> str | None: ...
     def ttfb_ms(self) -> int | None: ...

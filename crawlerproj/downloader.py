@@ -63,7 +63,7 @@ class Downloader:
         self._tasks: dict[Fetch, asyncio.Task[Response | Request]] = {}
         self._aborting: set[Fetch] = set()
         self.active: set[Request] = set()
-        self.aborted: list[Fetch] = []  # those from the scheduler, for JOBDIR to keep
+        self.aborted: list[Fetch] = []  # These came from the scheduler, and JOBDIR keeps them.
         self.slots: dict[str, Any] = {}  # Scrapy's tools expect the name
         self._has_other_scheduler = not str(settings["SCHEDULER"]).startswith("crawlerproj.")
         self._shutdown.on_stop.append(self._abort_scheduled)
@@ -154,7 +154,8 @@ class Downloader:
 
     def _is_from_scheduler(self, request: Request) -> bool:
         fetch: Fetch | None = request.meta.get(META_KEY)
-        if fetch is None or fetch in self._tasks:  # the latter is a copy of another's meta
+        # One that has a task already is in a copy of another request's meta.
+        if fetch is None or fetch in self._tasks:
             return False
         needs_no_permit = fetch.skip_reason is not None or fetch.cache == "expected"
         return needs_no_permit or self._frontier.is_open(fetch)
@@ -165,7 +166,7 @@ class Downloader:
         fetch = request.meta[META_KEY] = OrdinaryFetch.wrap(request, earlier, is_direct=True)
         self.note_if_listed(fetch)
         if enclosing := _in_middlewares.get():
-            self._frontier.finish(enclosing, None)  # it holds the slot that this one waits for
+            self._frontier.finish(enclosing, None)  # It holds the slot that this one waits for.
 
     async def _run_middlewares(self, request: Request, fetch: Fetch) -> Response | Request:
         _in_middlewares.set(fetch)
@@ -198,8 +199,8 @@ class Downloader:
             self.active.discard(request)
             if fetch.cache == "expected":
                 fetch.cache = "unasked"
-            self._frontier.finish(fetch, None)  # a middleware may have answered it
-            if isinstance(fetch, OrdinaryFetch):  # its spider sees only its own meta
+            self._frontier.finish(fetch, None)  # A middleware may have answered it.
+            if isinstance(fetch, OrdinaryFetch):  # Its spider sees only its own meta.
                 request.meta.pop(META_KEY, None)
         if isinstance(result, Request):
             result.meta[CONTINUES_KEY] = fetch
@@ -207,7 +208,7 @@ class Downloader:
 
     async def _send(self, request: Request) -> Response | Request:
         fetch: Fetch = request.meta[META_KEY]
-        if fetch.cache == "expected":  # the cache has not answered after all, so it must queue
+        if fetch.cache == "expected":  # The cache has not answered after all, so it must queue.
             fetch.cache = "missed"
             return request.replace(dont_filter=True)
         if not self._frontier.is_open(fetch) and not self._is_stopped(fetch):
@@ -223,10 +224,10 @@ class Downloader:
         except asyncio.CancelledError:
             fetch.note_sent()
             raise
-        except CrawlError as error:  # the trouble is ours, so the URL is left for the next run
+        except CrawlError as error:  # The trouble is ours, so the URL is left for the next run.
             fetch.note_sent()
             self._shutdown.fail(error)
-            await asyncio.sleep(0)  # the stop cancels this task too
+            await asyncio.sleep(0)  # The stop cancels this task too.
             raise Stopped from None
         except Exception as error:
             if not isinstance(error, NotSent):

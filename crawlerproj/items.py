@@ -16,7 +16,7 @@ from crawlerproj.verdicts.replacement import PageFingerprint
 
 Row = dict[str, Any]
 
-ITEM_KEY = "crawlerproj_item"  # the key in a response's `meta` of the item made from it
+ITEM_KEY = "crawlerproj_item"  # A response's `meta` has the item made from it under this key.
 
 
 class Use(IntEnum):
@@ -28,7 +28,7 @@ class Use(IntEnum):
 
 
 class Link(NamedTuple):
-    target: str  # an absolute URL without fragment, or the text of a malformed one
+    target: str  # It is an absolute URL without fragment, or the text of a malformed one.
     is_valid: bool
     fragment: str
     use: Use
@@ -49,34 +49,33 @@ class BrokenLink(NamedTuple):
 class FetchResult:
     """What the ledger must know of a URL beside its columns."""
 
-    id: int  # of its fetch in the ledger
+    id: int  # This is its fetch's id in the ledger.
     url: str
     refusals: int = 0
     is_public: bool = False
     not_modified: bool = False
-    fragment: str | None = None  # as `Fetch.fragment`
+    fragment: str | None = None  # It is as in `Fetch.fragment`.
     validators: Validators | None = None
     links: list[Link] | None = None  # None if the page was not searched for links
     anchors: list[str] | None = None
     is_stylesheet: bool = False
-    referrer_policy: str | None = None  # for the requests of its assets
+    referrer_policy: str | None = None  # The requests for its assets follow this.
     is_nofollow: bool = False  # The page says nofollow, so its links were left out.
     has_password_field: bool = False
-    visible_text: str | None = None  # only when a line may expect some
-    misfits: dict[str, str] | None = (
-        None  # for each value of a wrong type, its sentence in `detail`
-    )
-    saved_headers: dict[str, str] | None = None  # the headers needed to parse a saved body again
-    page: PageFingerprint | None = None  # only with JOBDIR
-    draft: str | None = None  # the temporary name of its saved body
-    untouched: Row | None = None  # the columns before users' pipelines
+    visible_text: str | None = None  # It is set only when a line may expect some.
+    # Each value of a wrong type has its sentence in `detail` here.
+    misfits: dict[str, str] | None = None
+    saved_headers: dict[str, str] | None = None  # These are needed to parse a saved body again.
+    page: PageFingerprint | None = None  # It is set only with JOBDIR.
+    draft: str | None = None  # This is the temporary name of its saved body.
+    untouched: Row | None = None  # These are the columns as they were before users' pipelines.
     # What run/proving.py needs, and what it has found.
     target: Target | None = None
     sighting: Sighting | None = None
     began_at: float = 0
     final_host: str = ""
     server: IP | None = None
-    unproven: Cause | None = None  # why a failure does not show that the URL is dead
+    unproven: Cause | None = None  # This is why a failure does not show that the URL is dead.
     is_admitted: bool = False
 
 

@@ -46,9 +46,9 @@ class LedgerPipeline:
         return cast(UrlsSpider, self._crawler.spider).run.recorder
 
     def process_item(self, item: Any) -> Any:
-        if isinstance(item, UrlItem):  # any other is a user's own, and has no row
+        if isinstance(item, UrlItem):  # Any other is a user's own, and has no row.
             result, columns = item.result, ItemAdapter(item)
-            if result.untouched and not columns.get("outcome"):  # the exit code depends on it
+            if result.untouched and not columns.get("outcome"):  # The exit code depends on it.
                 columns["outcome"] = result.untouched["outcome"]
             self.write(result, item, Stage.SETTLED)
         return item
@@ -91,7 +91,7 @@ class Pipelines(ItemPipelineManager):
             processed = await super().process_item_async(item)
             if processed is None:
                 raise TypeError("process_item must return the item or raise DropItem")
-            if not isinstance(processed, UrlItem):  # the ledger could not tell whose it is
+            if not isinstance(processed, UrlItem):  # The ledger could not tell whose it is.
                 self._ledger.process_item(item.replaced_by(processed))
             return processed
         except DropItem:

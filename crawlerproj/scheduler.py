@@ -153,7 +153,7 @@ class Scheduler(BaseScheduler):
 
     def enqueue_request(self, request: Request) -> bool:
         """Queues a spider's request, a retry or a redirect. Returns False for a duplicate."""
-        for key in (META_KEY, ITEM_KEY):  # from the request that it is a copy of
+        for key in (META_KEY, ITEM_KEY):  # These come from the request that it is a copy of.
             request.meta.pop(key, None)
         fetch: Fetch | None = request.meta.pop(CONTINUES_KEY, None)
         if fetch and not isinstance(fetch, OrdinaryFetch):
@@ -169,7 +169,7 @@ class Scheduler(BaseScheduler):
             self.push(fetch)
         except Exception as error:
             self._shutdown.fail(error)
-            if not self._owner:  # or `scrapy shell` would wait for its response for ever
+            if not self._owner:  # Otherwise `scrapy shell` would wait for its response for ever.
                 raise
         return True
 
@@ -257,7 +257,7 @@ class Scheduler(BaseScheduler):
         self._own_requests -= 1
         try:
             result = Stopped() if task.cancelled() else task.exception() or task.result()
-            if fetch.target.purpose == "trial":  # its breaker has heard how it ended
+            if fetch.target.purpose == "trial":  # Its breaker has heard how it ended.
                 self._frontier.end_trial(fetch)
             elif isinstance(result, Request):
                 self.enqueue_request(result)

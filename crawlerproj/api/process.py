@@ -219,7 +219,7 @@ class ListSender:
     def __init__(
         self, items: Iterable[Any] | AsyncIterable[Any], channel: socket.socket, values: GivenValues
     ) -> None:
-        self.error: BaseException | None = None  # what the iterable raised
+        self.error: BaseException | None = None  # The iterable has raised this.
         self._channel, self._values, self._count = channel, values, 0
         self._task: asyncio.Task[None] | None = None
         self._thread: Thread | None = None
@@ -283,9 +283,9 @@ class ListSender:
     def _encode(self, item: Any) -> bytes:
         """Returns the item as a line of JSON. Even None is sent, since every item gets a row."""
         self._count += 1
-        if hasattr(item, "_asdict"):  # a named tuple
+        if hasattr(item, "_asdict"):  # It is a named tuple.
             item = item._asdict()
-        elif isinstance(item, tuple):  # as a database cursor gives
+        elif isinstance(item, tuple):  # A database cursor gives these.
             item = {f"column_{place}": value for place, value in enumerate(item, 1)}
         if hasattr(item, "keys"):  # sqlite3.Row is no Mapping.
             values = {str(name): value for name, value in dict(item).items()}
@@ -299,7 +299,8 @@ class ListSender:
 def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    return None if isinstance(value, float) and math.isnan(value) else value  # pandas' empty cell
+    # pandas has NaN for an empty cell.
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _socket_pair() -> tuple[socket.socket, socket.socket]:

@@ -27,54 +27,57 @@ class HostSummary(NamedTuple):
     state: bytes | None = None
     latency: float | None = None
     gap: float = 0
-    is_skipped: bool = False  # most of its URLs end without a request
-    trial_positions: Mapping[str, float] = {}  # by queue, where its breaker needs an untried URL
+    is_skipped: bool = False  # Most of its URLs end without a request.
+    # This says, for each queue, where its breaker needs an untried URL.
+    trial_positions: Mapping[str, float] = {}
 
 
 class BatchHost(NamedTuple):
     name: str
     summary: HostSummary
     fetches: list[Fetch]
-    to_come: int  # fetches that stay with the driver
+    to_come: int  # This many fetches stay with the driver.
     queues: list[str]
-    robots: Sequence[tuple[Address, RobotsResult]]  # fetched from another host, by redirect
-    open_elsewhere: int  # slow requests that earlier batches have left open
+    # A redirect has fetched these from another host.
+    robots: Sequence[tuple[Address, RobotsResult]]
+    open_elsewhere: int  # Earlier batches have left this many slow requests open.
     quiet_until: float
 
 
 @dataclass
 class Batch:
     number: int
-    seconds: float  # for which it starts requests
+    seconds: float  # It starts requests for this long.
     hosts: list[BatchHost] = field(default_factory=list)
-    slots: int = 0  # its share of CONCURRENT_REQUESTS
-    rate_parts: Sequence[int] = ()  # its share of RATE_LIMIT
+    slots: int = 0  # This is its share of CONCURRENT_REQUESTS.
+    rate_parts: Sequence[int] = ()  # This is its share of RATE_LIMIT.
     most_failures: float = inf
-    listed: Sequence[tuple[str, str]] = ()  # hosts and origins that may be sent credentials
-    most_connections: float = inf  # idle ones included
+    listed: Sequence[tuple[str, str]] = ()  # These hosts and origins may be sent credentials.
+    most_connections: float = inf  # Idle connections count too.
 
 
 class ReturnedHost(NamedTuple):
     name: str
     summary: HostSummary
     leftovers: list[Fetch]
-    wake: float  # when it may next be asked
+    wake: float  # It may next be asked then.
     paused_until: float
-    open: int  # if any, the host is returned once more when they have ended
+    open: int  # If any are open, the host is returned once more when they have ended.
 
 
 @dataclass
 class BatchReport:
     """A task's result, or a late report on the same batch."""
 
-    number: int  # of its batch
+    number: int  # This is its batch's number.
     worker: str
     items: list[Any] = field(default_factory=list)
     sitemaps: list[FetchedSitemap] = field(default_factory=list)
-    fetches: list[Fetch] = field(default_factory=list)  # retries, and redirects to other hosts
+    # These are retries, and redirects to other hosts.
+    fetches: list[Fetch] = field(default_factory=list)
     robots: list[tuple[Fetch, RobotsResult]] = field(default_factory=list)
     hosts: list[ReturnedHost] = field(default_factory=list)
-    slots: int = 0  # that it still holds
+    slots: int = 0  # The task still holds this many.
     passes_slots_on: bool = False  # Its worker's next batch will use them, so they will stay held.
     is_final: bool = True
 
@@ -87,7 +90,7 @@ class BatchReport:
     needs_share: bool = False  # Requests wait there, and it has no batch whose slots they can use.
     stop_reason: str | None = None
     error: str | None = None
-    error_kind: type[RunError] = RunError  # it decides the exit code, and whether rows are written
+    error_kind: type[RunError] = RunError  # It decides the exit code, and whether rows are written.
 
 
 def key_of(fetch: Fetch) -> Hashable:

@@ -14,10 +14,10 @@ from crawlerproj.cluster.batch import TaskLost
 from crawlerproj.config.extras import require_extra
 from crawlerproj.model.exits import CrawlError, UsageError
 
-_CONNECT_TIMEOUT = 10  # unless Dask's own setting has been changed
+_CONNECT_TIMEOUT = 10  # This holds unless Dask's own setting has been changed.
 _DASKS_CONNECT_TIMEOUT = "30s"
 _DASKS_LOGGERS = ("distributed", "distributed.client", "tornado")
-_SILENCE = 30  # from the scheduler, before it counts as lost
+_SILENCE = 30  # A scheduler that is silent for this long counts as lost.
 _NUDGE_INTERVAL = 2
 _CLOSE_PATIENCE = 0.2
 
@@ -88,7 +88,7 @@ class DaskWorkers:
     async def _connect(self) -> None:
         require_extra("cluster", "CLUSTER")
         distributed = await asyncio.to_thread(importlib.import_module, "distributed")
-        for name in _DASKS_LOGGERS:  # we say what went wrong, in one sentence
+        for name in _DASKS_LOGGERS:  # We say what went wrong, in one sentence.
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         import dask.config
         from dask.utils import parse_timedelta

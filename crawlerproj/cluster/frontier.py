@@ -13,7 +13,7 @@ from crawlerproj.frontier.host import Host, OriginQueue
 from crawlerproj.frontier.limits import Limits
 from crawlerproj.model.fetch import Fetch
 
-_QUEUE_SIZE = 1 << 16  # the driver bounds what comes here, so none of it need go to disk
+_QUEUE_SIZE = 1 << 16  # The driver bounds what comes here, so none of it need go to disk.
 
 
 class WorkerFrontier(Frontier):
@@ -51,7 +51,7 @@ class WorkerFrontier(Frontier):
         waiting = self.withdraw(host, now)
         if given.summary.state:
             host.state = pickle.loads(given.summary.state)
-        if given.quiet_until > -inf:  # it may have been asked until then
+        if given.quiet_until > -inf:  # It may have been asked until then.
             state = host.state
             state.last_start = max(state.last_start, min(given.quiet_until, now))
             host.wait(given.quiet_until - now, now)
@@ -59,7 +59,7 @@ class WorkerFrontier(Frontier):
         for address, result in given.robots:
             host.set_robots(address.origin, result, now)
         host.own = self.limits.hosts.get(host.name, self.limits.host)
-        if given.open_elsewhere > host.open:  # those that are open here count already
+        if given.open_elsewhere > host.open:  # Those that are open here count already.
             free = host.own.concurrency - given.open_elsewhere + host.open
             host.own = replace(host.own, concurrency=max(free, 1))
         host.to_come = given.to_come

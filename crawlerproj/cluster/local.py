@@ -73,8 +73,8 @@ class _Pool:
         with _signals_blocked():
             given = job, stops, _CONTEXT.Lock(), late, _CONTEXT.Lock()
             self.executor = ProcessPoolExecutor(size, _CONTEXT, _start_worker, given)
-        with _signals_blocked(), _main_hidden(), stops, late:  # making a lock unblocked them
-            for _ in range(size):  # each starts a process
+        with _signals_blocked(), _main_hidden(), stops, late:  # Making a lock unblocked them.
+            for _ in range(size):  # Each starts a process.
                 self.executor.submit(int)
         self.processes = set(multiprocessing.active_children()) - before
         # Or the executor would wait for ever for the rest of a killed process's result.
@@ -87,7 +87,7 @@ class _Pool:
 
     def stop(self, reason: str) -> None:
         with suppress(OSError):
-            for _ in self.processes:  # each takes one
+            for _ in self.processes:  # Each takes one.
                 self._stops.send_bytes(reason.encode())
 
     def kill(self) -> None:
@@ -133,12 +133,12 @@ def _start_worker(
     for number in _SIGNALS:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-    os.setpgrp()  # a terminal's Ctrl-C must not reach our browser either
+    os.setpgrp()  # A terminal's Ctrl-C must not reach our browser either.
     for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
         with suppress(OSError):  # The driver sees our exit only if no child holds our pipes.
             os.set_inheritable(descriptor, descriptor <= 2)
-    os.dup2(2, 1)  # a stray print must not land among streamed rows
-    logging.root.addHandler(logging.NullHandler())  # the driver has logged the same start-up
+    os.dup2(2, 1)  # A stray print must not land among streamed rows.
+    logging.root.addHandler(logging.NullHandler())  # The driver has logged the same start-up.
 
     def send_late(report: bytes) -> None:
         with late_lock, suppress(OSError):
@@ -154,7 +154,7 @@ def _start_worker(
     crawler = start_crawler(_RUN, job, str(os.getpid()), 0, send_late)
     assert crawler
     Thread(target=stop_when_told).start()
-    crawler.wait_until_open()  # so that tasks go to the processes that are ready
+    crawler.wait_until_open()  # Tasks then go to the processes that are ready.
 
 
 def _exit_with_driver() -> None:

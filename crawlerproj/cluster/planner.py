@@ -33,8 +33,8 @@ from crawlerproj.model.urls import Address
 _LATENCIES, _LEAST_SECONDS, _MOST_SECONDS = 12, 1.0, 5.0
 _LEAST_TIME_SHARE = 0.25
 _FIRST_LATENCY = 0.1
-_HEAD_START = 0.2  # a paused host joins a batch this early
-_SURPLUS = 2  # a batch holds this many times the work that it is expected to do
+_HEAD_START = 0.2  # A paused host joins a batch this early.
+_SURPLUS = 2  # A batch holds this many times the work that it is expected to do.
 _GROWTH = 1.3
 
 
@@ -43,11 +43,11 @@ class _Candidate(NamedTuple):
 
     parked: ParkedHost
     summary: HostSummary
-    left_open: int  # requests, by earlier batches
+    left_open: int  # Earlier batches have left this many requests open.
     urls: int
-    slots: float  # at its busiest
+    slots: float  # It needs this many at its busiest.
     rate: float
-    load: float  # slots, on average
+    load: float  # It needs this many slots on average.
     seconds_left: float
 
 
@@ -56,13 +56,15 @@ class Task:
     """The driver's record of a batch that is out."""
 
     batch: Batch
-    hosts: dict[str, BatchHost] = field(default_factory=dict)  # not yet returned
-    done: set[Hashable] = field(default_factory=set)  # keys of the fetches reported
-    left_open: dict[str, int] = field(default_factory=dict)  # on hosts that it has returned
-    worker: str | None = None  # known once it has returned
+    hosts: dict[str, BatchHost] = field(default_factory=dict)  # These have not yet been returned.
+    # These are the keys of the fetches that were reported.
+    done: set[Hashable] = field(default_factory=set)
+    # This counts open requests on hosts that it has returned.
+    left_open: dict[str, int] = field(default_factory=dict)
+    worker: str | None = None  # It is known once the task has returned.
     frees_slots_until: float = -inf
     urls: int = 0
-    slots: float = 0  # wanted, as are the rate and the load
+    slots: float = 0  # This is what it wants, as are the rate and the load.
     rate: float = 0
     load: float = 0
 
@@ -73,7 +75,7 @@ class Planner:
     def __init__(self, backlog: Backlog, limits: Limits) -> None:
         self._backlog, self._limits = backlog, limits
         self._most_hosts = max(limits.queue_size, 2 * limits.concurrency)
-        self._most_urls = _SURPLUS * self._most_hosts  # in one batch
+        self._most_urls = _SURPLUS * self._most_hosts  # One batch holds at most this many.
         self._numbers, self._latency = count(), _FIRST_LATENCY
         self.tasks: dict[int, Task] = {}
         # A second look sets these two, as it does on a frontier.
@@ -83,7 +85,7 @@ class Planner:
         # By host, for its next batch.
         self._robots: defaultdict[str, list[tuple[Address, RobotsResult]]] = defaultdict(list)
         self._quiet_until: dict[str, float] = {}
-        self._returned_early: dict[str, Task] = {}  # and in no batch since
+        self._returned_early: dict[str, Task] = {}  # These hosts have been in no batch since.
 
     @property
     def running(self) -> list[Task]:
@@ -121,7 +123,7 @@ class Planner:
         if wanted <= 0:
             return []
         seconds = max(_LATENCIES * self._latency, _LEAST_SECONDS)
-        if self._limits.rate:  # the starts that fall between two batches are lost for good
+        if self._limits.rate:  # The starts that fall between two batches are lost for good.
             seconds *= 2
         seconds = min(seconds, _MOST_SECONDS)
         new = [Task(Batch(next(self._numbers), seconds)) for _ in range(wanted)]
@@ -149,7 +151,7 @@ class Planner:
         for fetch, result in report.robots:
             task.done.add(key_of(fetch))
             self._robots[fetch.target.address.host].append((fetch.target.address, result))
-            self._backlog.credit({fetch.target.address.host: 0})  # wakes it
+            self._backlog.credit({fetch.target.address.host: 0})  # This wakes the host.
         if latencies := [host.summary.latency for host in report.hosts if host.summary.latency]:
             weight = len(latencies) / (len(latencies) + 1 + len(task.hosts))
             self._latency += weight * (fmean(latencies) - self._latency)
@@ -305,7 +307,7 @@ class Planner:
             self._queue(host.leftovers)
             task.done.update(map(key_of, host.leftovers))
             waiting += task.hosts[name].to_come
-        if host.open:  # its fetches stay on record, in case the worker is lost
+        if host.open:  # Its fetches stay on record, in case the worker is lost.
             self._returned_early[name] = task
         else:
             del task.hosts[name], task.left_open[name]

@@ -31,7 +31,8 @@ from crawlerproj.spiders.urls import UrlsSpider
 logger = logging.getLogger(__name__)
 
 _PLAN_INTERVAL, _WORKERS_INTERVAL = 0.02, 0.25
-_STOP_PATIENCE, _END_PATIENCE = 0.5, 10  # for the last reports, and for crawlers to close
+# These are the waits for the last reports, and for crawlers to close.
+_STOP_PATIENCE, _END_PATIENCE = 0.5, 10
 _MOST_LOSSES = 3
 _DELIVERED_AT_ONCE = 200
 
@@ -51,14 +52,14 @@ class BatchScheduler(Scheduler):
         self._count_limits = CloseSpider.of(crawler)
         self._workers: Workers | None = None
         self._alive: Collection[str] = ()
-        self._items: deque[Any] = deque()  # from workers, on their way to the pipelines
+        self._items: deque[Any] = deque()  # Workers' items wait here for the pipelines.
         # Late reports that came before their task's result.
         self._early: defaultdict[int, list[BatchReport]] = defaultdict(list)
         self._coroutines: set[asyncio.Task[None]] = set()
         self._has_news = asyncio.Event()
         self._told: set[str] = set()
-        self._losses = 0  # since the last item
-        self._lost_up_to = -1  # tasks that were out together may be lost together
+        self._losses = 0  # These are counted from the last item.
+        self._lost_up_to = -1  # Tasks that were out together may be lost together.
         self._has_begun = self._is_cpu_bound = self._needs_share = False
         self._shutdown.on_closing.append(self._close)
         crawler.signals.connect(self._opened, signals.spider_opened)

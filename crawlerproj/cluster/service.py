@@ -20,7 +20,7 @@ from crawlerproj.frontier.host import Host
 from crawlerproj.frontier.robots import RobotsResult
 from crawlerproj.model.fetch import META_KEY, Fetch
 
-_MOST_BYTES = 16 << 20  # roughly, of a report
+_MOST_BYTES = 16 << 20  # A report holds roughly this much at most.
 # A request that has outlasted its batch by this much no longer keeps its host from the next.
 _SLOW_SECONDS, _SLOW_LATENCIES = 0.25, 3
 _STALL = 0.25  # A batch ends early if it starts nothing for this share of its time.
@@ -35,17 +35,19 @@ class LiveBatch:
 
     def __init__(self, batch: Batch, worker: str) -> None:
         self.batch, self.report = batch, BatchReport(batch.number, worker)
-        self.hosts = {host.name: host for host in batch.hosts}  # not yet returned for good
+        # These have not yet been returned for good.
+        self.hosts = {host.name: host for host in batch.hosts}
         self.unreported = {key_of(f): host.name for host in batch.hosts for f in host.fetches}
         self.leftovers: defaultdict[str, list[Fetch]] = defaultdict(list)
-        self.left_open: set[str] = set()  # hosts returned with requests open
+        self.left_open: set[str] = set()  # These hosts were returned with requests open.
         self.own_requests: set[Fetch] = set()
         self.skipped: Counter[str] = Counter()
-        self.closed_at: float | None = None  # from then on, it starts nothing
-        self.slots = batch.slots  # that new requests may use; the driver counts the batch's
+        self.closed_at: float | None = None  # From then on, it starts nothing.
+        self.slots = batch.slots  # New requests may use these. The driver counts the batch's own.
         self.last_start = -inf
         self.has_returned = False
-        self.passes_slots_on = False  # to later batches in this process, as long as they use them
+        # If so, later batches in this process get them for as long as they use them.
+        self.passes_slots_on = False
         self.failures = self.size = 0
 
     @property
@@ -148,7 +150,7 @@ class BatchService(FrontierService):
         others = [other for other in self.batches if other is not live]
         # Other batches' requests may be using its slots.
         lent = self.frontier.slots_in_use - sum(other.batch.slots for other in others)
-        has_connecting = any(map(self.frontier.is_connecting, unfinished))  # they share one
+        has_connecting = any(map(self.frontier.is_connecting, unfinished))  # They share one.
         needs = sum(not self.frontier.is_connecting(fetch) for fetch in unfinished) + has_connecting
         keeps_slots = live.passes_slots_on and self._has_use_for_slots(now)
         if not keeps_slots:
@@ -210,7 +212,7 @@ class BatchService(FrontierService):
         live.own_requests.discard(fetch)
         if live.unreported.pop(key_of(fetch)) == fetch.target.address.host:
             super().set_robots(fetch, result)
-        else:  # a redirect has led it to this batch's host
+        else:  # A redirect has led it to this batch's host.
             live.report.robots.append((_picklable(fetch), result))
 
     def end_trial(self, fetch: Fetch) -> None:

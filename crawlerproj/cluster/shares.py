@@ -12,7 +12,7 @@ from crawlerproj.frontier.limits import TokenBucket
 
 RATE_PARTS = 840
 
-_LATENESS = 0.02  # a start may be used this late, or for as long as the burst allows
+_LATENESS = 0.02  # A start may be used this late, or for as long as the burst allows.
 
 
 def fair_share(total: int, want: float, all_wants: float, tasks: int) -> int:
@@ -34,7 +34,7 @@ class SharedBucket(TokenBucket):
     def __init__(self, rate: float, burst: int) -> None:
         super().__init__(rate, burst)
         self._parts: list[int] = []
-        self._first = 0  # the number of the first start that is not past
+        self._first = 0  # This is the number of the first start that is not past.
 
     @property
     def ready_at(self) -> float:
@@ -49,7 +49,7 @@ class SharedBucket(TokenBucket):
 
     def hold(self, parts: Iterable[int], now: float) -> None:
         before, self._parts = self._parts, sorted(parts)
-        if self._parts != before:  # an earlier holder may have used the starts until now
+        if self._parts != before:  # An earlier holder may have used the starts until now.
             self._skip_to(now)
 
     def _skip_to(self, moment: float) -> None:

@@ -29,7 +29,7 @@ from crawlerproj.spiders.urls import UrlsSpider
 
 _POLL, _LATE_POLL = 0.005, 0.04
 # How long a task waits for its open requests, before it leaves them to late reports.
-_LONGEST_WAIT, _FEW = 0.25, 0.05  # shares of its time, and of those requests
+_LONGEST_WAIT, _FEW = 0.25, 0.05  # These are shares of its time, and of those requests.
 _STOP_PATIENCE = 0.3
 _CPU_BOUND, _SHORT_BATCH = 0.8, 0.2
 _LINK_BYTES = 500
@@ -164,7 +164,8 @@ class WorkerSpider(UrlsSpider):
         return any(live.is_full and not live.closed_at for live in self._service.batches)
 
     def collect(self, item: Any) -> None:
-        if not isinstance(item, UrlItem):  # a spider middleware's own, for the pipelines
+        # It is a spider middleware's own, meant for the pipelines.
+        if not isinstance(item, UrlItem):
             if self._service.batches and can_pickle(item):
                 self._service.batches[-1].report.items.append(item)
         elif live := self._service.mark_reported(item.result.id):

@@ -21,7 +21,8 @@ _T = TypeVar("_T")
 
 _lock = Lock()
 _loop: asyncio.AbstractEventLoop | None = None
-_crawlers: dict[str, "WorkerCrawler | None"] = {}  # by run; None once it has stopped
+# The key is the run. A crawler that has stopped leaves None.
+_crawlers: dict[str, "WorkerCrawler | None"] = {}
 
 
 class WorkerCrawler:

@@ -173,7 +173,8 @@ def _add_columns(state: State, fields: tuple[str, ...], extract: dict[str, Extra
             raise UsageError(f"The run did not store {name}, and saved no bodies to read it from.")
     if "text" in new_fields:
         require_extra("text", "fields=text")
-    end = others.index("path") if "path" in others else len(others)  # where `save` adds its own
+    # `save` adds its own columns there.
+    end = others.index("path") if "path" in others else len(others)
     extracted = [name for name in extracted if name not in extract] + list(extract)
     state.columns = [*others[:end], *new_fields, *extracted, *others[end:]]
     state.pipeline_columns = [name for name in state.pipeline_columns if name not in state.columns]

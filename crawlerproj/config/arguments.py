@@ -57,15 +57,15 @@ class Arguments:
     anchors: bool = False
     exclude: re.Pattern[str] | None = None
     exclude_file: str | None = None
-    exclusions: tuple[re.Pattern[str], ...] = ()  # the patterns of `exclude` and `exclude_file`
+    exclusions: tuple[re.Pattern[str], ...] = ()  # These come from `exclude` and `exclude_file`.
     render: str = "never"
-    fields: tuple[str, ...] = ()  # the fields that are read from a response, and stored
-    field_columns: tuple[str, ...] = ()  # those and the derived fields, in the order given
+    fields: tuple[str, ...] = ()  # These are read from a response, and stored.
+    field_columns: tuple[str, ...] = ()  # These add the derived fields, in the order given.
     rows: str = "all"
     save: str | None = None
     shard: Shard | None = None
     job: str | None = None
-    url_secrets: UrlSecrets = field(default_factory=UrlSecrets)  # from a job file alone
+    url_secrets: UrlSecrets = field(default_factory=UrlSecrets)  # Only a job file gives these.
     extract: Mapping[str, Extractor] = field(default_factory=dict)
 
     @property

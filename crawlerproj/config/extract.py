@@ -29,7 +29,7 @@ class Extractor(NamedTuple):
     language: str
     query: str
     takes_all: bool = False
-    type: str | None = None  # as the user declared it
+    type: str | None = None  # It is None unless the user has declared one.
 
     def column_type(self) -> str | None:
         """Returns the type that the column has in a typed feed, or None if only its values tell.

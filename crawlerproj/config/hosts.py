@@ -83,7 +83,7 @@ def _host(name: str, where: str) -> str:
     try:
         return address_of(f"http://{name}/").host
     except ValueError:
-        return name  # an ordinary spider's own download_slot
+        return name  # It is an ordinary spider's own download_slot.
 
 
 def _value(key: str, value: Any, where: str) -> Any:

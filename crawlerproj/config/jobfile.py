@@ -35,8 +35,8 @@ _URI = re.compile(r"[a-z][a-z0-9+.-]*://|stdout:|-:")
 @dataclass
 class JobFile:
     arguments: dict[str, Any] = field(default_factory=dict)
-    secrets: set[str] = field(default_factory=set)  # the values that came from the environment
-    unread: list[str] = field(default_factory=list)  # the keys and settings that `takes` refused
+    secrets: set[str] = field(default_factory=set)  # These values came from the environment.
+    unread: list[str] = field(default_factory=list)  # `takes` has refused these keys and settings.
 
 
 def load_job(name: str, settings: Settings, takes: Callable[[str], bool] | None = None) -> JobFile:

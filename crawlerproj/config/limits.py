@@ -9,7 +9,7 @@ from scrapy.settings import BaseSettings
 
 from crawlerproj.frontier.limits import AutoThrottle, Backoff, HostLimits, Limits
 
-_OTHER_DESCRIPTORS = 48  # databases, feeds, pipes and the event loop
+_OTHER_DESCRIPTORS = 48  # Databases, feeds, pipes and the event loop need these.
 _ENOUGH_DESCRIPTORS = 65536
 _MOST_OFF_WIRE = 2000
 

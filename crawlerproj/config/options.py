@@ -138,7 +138,7 @@ LIST_OPTIONS = frozenset(
 )
 
 SCRAPY_NAMES = frozenset(name for name in dir(default_settings) if name.isupper()) | {
-    "CONCURRENT_REQUESTS_PER_IP"  # deprecated, so it has no default
+    "CONCURRENT_REQUESTS_PER_IP"  # It is deprecated, so it has no default.
 }
 
 # An error message never repeats the value of these, since it may hold a token.
@@ -160,7 +160,8 @@ def _parse_like_its_default(name: str, value: Any) -> Any:
             raise ValueError("a format such as %(levelname)s: %(message)s") from None
     elif name == "LOG_ENCODING":
         return v.encoding(value)
-    elif isinstance(default, bool) or name == "TELNETCONSOLE_ENABLED":  # whose default is 1
+    elif isinstance(default, bool) or name == "TELNETCONSOLE_ENABLED":
+        # That switch has 1 as its default.
         return v.flag(value)
     elif isinstance(default, int | float) and isinstance(value, str):
         is_whole = isinstance(default, int) and "TIMEOUT" not in name

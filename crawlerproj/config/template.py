@@ -13,7 +13,7 @@ _EXPECTED = "a URL with a column's name in braces, such as https://api.example.o
 
 class Template(NamedTuple):
     names: tuple[str, ...]
-    texts: tuple[str, ...]  # what stands before each name, and then after the last
+    texts: tuple[str, ...]  # One stands before each name, and one after the last.
 
     def fill(self, cells: Sequence[str]) -> str:
         """Returns the URL with these texts in place of the names."""

@@ -23,7 +23,8 @@ _FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 
 def did_you_mean(word: str, choices: Any, cutoff: float = 0.6) -> str:
     nearest = get_close_matches(word, list(choices), cutoff=cutoff)
-    nearest.sort(key=lambda choice: sorted(choice) != sorted(word))  # swapped letters first
+    # A choice with only swapped letters goes first.
+    nearest.sort(key=lambda choice: sorted(choice) != sorted(word))
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 

@@ -37,11 +37,11 @@ class _Site(BaseHTTPRequestHandler):
                 status = 500
             case "/moved":
                 status = 301
-            case "/guarded":  # a challenge that answers 200
+            case "/guarded":  # This challenge answers 200.
                 body = '<title>One moment</title><script id="anubis_challenge"></script>'
             case "/" | "/about" | "/flaky" | "/shop/lamp":
                 pass
-            case path if path.startswith("/shop/"):  # missing, and yet 200
+            case path if path.startswith("/shop/"):  # These pages are missing, and yet answer 200.
                 body = "<title>Shop</title><p>We have no such product."
             case _:
                 status = 404
@@ -61,7 +61,7 @@ class _Site(BaseHTTPRequestHandler):
 def main(command: list[str]) -> int:
     with ThreadingHTTPServer(("127.0.0.1", 0), _Site) as site, socket.socket() as silent:
         threading.Thread(target=site.serve_forever, daemon=True).start()
-        silent.bind(("127.0.0.1", 0))  # bound but not listening, so connections are refused
+        silent.bind(("127.0.0.1", 0))  # It is bound but not listening, so connections are refused.
         urls = [f"http://127.0.0.1:{site.server_port}{path}" for path in _PATHS]
         urls += [f"http://127.0.0.1:{silent.getsockname()[1]}/", "not a URL"]
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the command's to handle

@@ -42,9 +42,9 @@ logger = logging.getLogger(__name__)
 
 SendOwn = Callable[[Request], Awaitable[Response]]
 
-_QUICK_LOOKUP = 0.25  # a slower one lends out its slot
-_HELD_RESENDS = 3  # after that many dead connections, libcurl may send again by itself
-_STOOD_STILL = 1.0  # a timeout that is noticed this late shows that the process was suspended
+_QUICK_LOOKUP = 0.25  # A slower look-up lends out its slot.
+_HELD_RESENDS = 3  # After that many dead connections, libcurl may send again by itself.
+_STOOD_STILL = 1.0  # A timeout that is noticed this late shows that the process was suspended.
 _QUOTA_MARKS = frozenset(name.encode() for name in QUOTA_MARKS)
 _NO_BODY_OPTIONS = BodyOptions()
 _spelt = lru_cache(maxsize=1024)(str)
@@ -98,7 +98,7 @@ class Attempts:
             try:
                 raise sent.error
             finally:
-                del sent  # the error's traceback holds this frame, which would make a cycle
+                del sent  # The error's traceback holds this frame, which would make a cycle.
         return sent.response, result
 
     async def _exchange(self, request: Request, body: BodyOptions, permit: Permit) -> Sent:
@@ -136,7 +136,8 @@ class Attempts:
         router, started = self._client.router, time.monotonic()
         if request.url.startswith(("http:", "https:")) and router.rules.apply(fetch.from_public):
             await router.judge_if_known(urlparse_cached(request).hostname or "", fetch)
-        if fetch.target.purpose == "robots":  # ours cuts a long file off, where others would fail
+        # Our client cuts a long file off, where other handlers would fail.
+        if fetch.target.purpose == "robots":
             request.meta.pop("download_maxsize", None)
         response = await self._handlers.download_request_async(request)
         return Sent(response, seconds=time.monotonic() - started)

@@ -22,10 +22,10 @@ from crawlerproj.transport.client import Client
 from crawlerproj.transport.errors import FetchError, OutOfDescriptors
 from crawlerproj.transport.exchange import Exchange
 
-_MOST_FILES = 5  # for one chain, as in Chromium
+_MOST_FILES = 5  # Chromium fetches as many for one chain.
 _MOST_HOPS = 4
 _MOST_BYTES = 64 * 1024
-_MOST_LINKS = 12  # the machines behind one name may each have another chain
+_MOST_LINKS = 12  # The machines behind one name may each have another chain.
 _LONGEST_WAIT = 10
 _LIFETIME = 3600
 _HOLD_PERMIT = 0.5
@@ -111,7 +111,7 @@ class ChainRepair:
             finding = await self._file(url, from_public, exchange, permit)
             known += finding.certificates
             fault = fault or finding.fault
-        if set(chain) <= set(exchange.quirks.chain):  # libcurl has refused this very chain
+        if set(chain) <= set(exchange.quirks.chain):  # libcurl has refused this very chain.
             return refusal
         links = tuple(dict.fromkeys([*chain, *exchange.quirks.chain]))
         self._quirks.set_chain(exchange.fetch.origin, links[:_MOST_LINKS])

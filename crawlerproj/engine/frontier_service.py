@@ -81,7 +81,7 @@ class FrontierService(Service):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         limits = limits_from(crawler.settings)
-        if not isinstance(crawler.spider, FetchOwner):  # a longer head would defeat priorities
+        if not isinstance(crawler.spider, FetchOwner):  # A longer head would defeat priorities.
             limits = replace(limits, read_ahead=1)
         self.backlog = DiskBacklog()
         self.frontier = Frontier(limits, self.backlog)
@@ -202,7 +202,7 @@ class FrontierService(Service):
         async with self._server_lines.setdefault(line, asyncio.Lock()):
             while not self.frontier.try_server(fetch, address, self.now()):
                 wait = self.frontier.servers.ready_at(address) - self.now()
-                await asyncio.sleep(min(wait, _SERVER_POLL))  # the pace may rise meanwhile
+                await asyncio.sleep(min(wait, _SERVER_POLL))  # The pace may rise meanwhile.
             await self.wait_for_slot(fetch)
 
     def unfinished(self) -> Iterator[Fetch]:

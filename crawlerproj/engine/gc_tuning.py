@@ -5,13 +5,13 @@ from weakref import WeakKeyDictionary
 
 from scrapy.http import Response
 
-_OBJECTS = 10_000  # above the swing in the objects of the requests in flight
+_OBJECTS = 10_000  # The objects of the open requests come and go by fewer than this.
 _BYTES = 24 << 20
-_SMALL_BODY = 4096  # the count of objects starts a collection before such bodies add up
+_SMALL_BODY = 4096  # The count of objects starts a collection before such bodies add up.
 
 
 def tune_gc() -> None:
-    gc.freeze()  # what start-up made is never garbage, so need not be looked through
+    gc.freeze()  # What start-up has made is never garbage, so it need not be looked through.
     gc.set_threshold(_OBJECTS)
 
 

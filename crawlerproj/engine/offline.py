@@ -53,7 +53,7 @@ class OfflineQueue:
         cache, request = self._cache, _request_of(fetch)
         if cache is None or request.meta.get("dont_cache") or fetch.target.refetch:
             return False
-        with suppress(Exception):  # the middleware logs a damaged entry when it reads it
+        with suppress(Exception):  # The middleware logs a damaged entry when it reads it.
             if not cache.policy.should_cache_request(request):
                 return False
             stored = cache.storage.retrieve_response(self._crawler.spider, request)

@@ -102,7 +102,7 @@ class SavedRequests:
         return fetches
 
     def save(self, requests: Iterable[Request]) -> None:
-        if self._unusable is None:  # the file still holds what this run could not read
+        if self._unusable is None:  # The file still holds what this run could not read.
             return
         stored = self._unusable + list(filter(None, map(self._fields_of, requests)))
         draft = self._path.with_suffix(".draft")

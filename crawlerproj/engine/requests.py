@@ -68,7 +68,7 @@ def robots_result(
 def _rules_in(
     fetch: Fetch, response: Response, agent: str, knows_walls: bool
 ) -> robots.RobotsResult:
-    if fetch.fault:  # the retry middleware has found that the server asks for too long a wait
+    if fetch.fault:  # The retry middleware has found that the server asks for too long a wait.
         return fetch.fault
     # RFC 9309 lets nothing be fetched after a 5xx, and anything after a 4xx. So a wall changes the
     # result only of a 5xx, and of a 429, which would else be tried again.
@@ -90,7 +90,8 @@ def _rules_without_answer(fetch: Fetch, error: BaseException) -> robots.RobotsRe
     if fault.error == "blocked" and fetch.from_public and not fetch.chain:
         return robots.Rules(is_unread=True)
     if fault.error in ("redirect_loop", "bad_redirect", "blocked", "excluded"):
-        return robots.ALLOW_ALL  # there is no file to be had; a blocked page is caught by itself
+        # There is no file to be had. A page that is blocked too fails by itself.
+        return robots.ALLOW_ALL
     if fault.error in ("timeout", "protocol") and fault.retryable and not fault.cause:
         detail = f"robots.txt got no answer, so the page was not asked for. {fault.detail}"
         return fault._replace(detail=detail, cause=Cause.ROBOTS_UNANSWERED)

@@ -86,7 +86,7 @@ def only_pipeline(crawler: Crawler) -> Any:
 
 def has_receivers(crawler: Crawler, signal: object) -> bool:
     connections = dispatcher.connections
-    if _ANY_SENDER in connections:  # someone has used pydispatch directly
+    if _ANY_SENDER in connections:  # Someone has used pydispatch directly.
         return True
     ours = connections.get(id(crawler), ())
     return signal in ours and bool(ours[signal])
@@ -192,7 +192,7 @@ class ScraperTasks:
 
     def __init__(self, crawler: Crawler, admits: Callable[[Any], bool]) -> None:
         self.running: set[asyncio.Task[Any]] = set()
-        self.cut_short: list[Request] = []  # those whose responses were not done with
+        self.cut_short: list[Request] = []  # The responses to these were still being handled.
         self._crawler = crawler
         self._is_cancelling = False
         scraper = self._scraper = cast(Any, crawler.engine.scraper)
@@ -236,7 +236,7 @@ class ScraperTasks:
             except asyncio.CancelledError:
                 if not self._is_cancelling:
                     raise
-                task.uncancel()  # the scraper must still do its bookkeeping
+                task.uncancel()  # The scraper must still do its bookkeeping.
                 if isinstance(args[0], Response):
                     self.cut_short.append(args[1])
             finally:

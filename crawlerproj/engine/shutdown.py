@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 FINISHED, BROKEN, OFFLINE = "finished", "error", "offline"
 
 _URGENT = ("shutdown", BROKEN, OFFLINE, "closespider_timeout", "closespider_timeout_no_item")
-_GRACE = 0.3  # for answers that have come to get through callbacks and pipelines
+_GRACE = 0.3  # Answers that have come get this long for callbacks and pipelines.
 _POLL = 0.002
 
 
@@ -38,7 +38,7 @@ class Shutdown(Service):
         self.reason: str | None = None  # None while the crawl goes on
         self.error: BaseException | None = None
         self.signal: int | None = None
-        self.interrupted_at = inf  # by anything but the end of its work
+        self.interrupted_at = inf  # This stays inf if the crawl ends because its work is done.
         self.on_stop: list[Callable[[], object]] = []
         self.on_closing: list[Callable[[], Awaitable[None]]] = []
         self.on_cut_off: list[Callable[[], object]] = []
@@ -67,7 +67,7 @@ class Shutdown(Service):
 
     def fail(self, error: BaseException) -> None:
         """Stops the crawl for an error that Scrapy would only log."""
-        if not self.error and not self._is_list:  # the `urls` spider says so in its summary
+        if not self.error and not self._is_list:  # The `urls` spider says so in its summary.
             logger.error("The crawl broke: %s: %s", type(error).__name__, error)
         self.error = self.error or error
         self.stop(BROKEN)

@@ -29,7 +29,7 @@ from crawlerproj.model.urls import Address, split
 
 MAX_REPEATS = 4
 
-_AT_ONCE = 500  # links, so that a page with very many does not hold the event loop
+_AT_ONCE = 500  # A page with very many links must not hold the event loop.
 _MALFORMED = Fault("invalid_url", "The link is malformed.")
 
 
@@ -71,7 +71,8 @@ class Follower:
         )
         self._has_scope = lru_cache(maxsize=4096)(self._seeds.has_scope)
         self._login = lru_cache(maxsize=256)(self._seeds.login)
-        self._half_followed: tuple[Page, int] | None = None  # with the id of its last link seen
+        # It comes with the id of its last link that was seen.
+        self._half_followed: tuple[Page, int] | None = None
 
     def step(self) -> bool:
         """Follows one page, or some more of its links. Returns False if there is nothing to do."""

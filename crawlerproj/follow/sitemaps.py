@@ -59,7 +59,7 @@ class SitemapSource:
         arguments: Arguments,
         seeder: CandidateSink,
         lines: Lines,
-        push: Callable[[Fetch], None] | None,  # none in a dry run
+        push: Callable[[Fetch], None] | None,  # A dry run has none.
     ) -> None:
         self._arguments, self._seeder, self._push = arguments, seeder, push
         self._seen: set[bytes] = set()
@@ -70,7 +70,7 @@ class SitemapSource:
         self._is_stopped = self._has_gaps = False
         self.count = 0
         root = seeder.candidate(Entry(None, arguments.sitemap or ""))
-        self._root = cast(Address, root.target)  # the argument has been checked
+        self._root = cast(Address, root.target)  # The argument has been checked.
         if push is None:
             seeder.admit([root])
         else:

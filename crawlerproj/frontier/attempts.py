@@ -18,10 +18,10 @@ class AttemptResult(NamedTuple):
     latency: float = 0
     retry_after: float | None = None
     quota: Quota | None = None
-    address: str | None = None  # of the server that was asked
-    is_wall: bool = False  # a bot challenge, which says nothing of the host's load
+    address: str | None = None  # This is the IP address of the server that was asked.
+    is_wall: bool = False  # A bot challenge says nothing of the host's load.
     remedy: Remedy | None = None
-    is_stale: bool = False  # a 304 that names another ETag than the one that we sent
+    is_stale: bool = False  # A 304 is stale if it names another ETag than ours.
 
     @property
     def wait(self) -> float | None:

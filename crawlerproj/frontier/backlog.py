@@ -6,10 +6,10 @@ from typing import NamedTuple, Protocol
 from crawlerproj.model.fetch import Fetch, Target
 from crawlerproj.model.urls import Address
 
-FREE_QUEUE = "free"  # for fetches that robots.txt and the breaker do not hold up
-INFERRED_MARK = "?"  # ends the key of a queue whose URLs were typed with no scheme
-LOOK_MARK = "!"  # begins the key of a queue that holds the fetches of a second look
-NO_HOST = ""  # where excluded URLs queue, so that their real host is never contacted
+FREE_QUEUE = "free"  # Neither robots.txt nor the breaker holds up this queue.
+INFERRED_MARK = "?"  # A queue's key ends with this if its URLs were typed with no scheme.
+LOOK_MARK = "!"  # A queue's key begins with this if it serves a second look.
+NO_HOST = ""  # Excluded URLs queue here, so that their real host is never contacted.
 
 
 def origin_key(origin: str, scheme_inferred: bool) -> str:
@@ -58,9 +58,9 @@ class ParkedHost(NamedTuple):
 class Backlog(Protocol):
     """Fetches queue by host and queue. A host is parked here, or checked out by whoever runs it."""
 
-    size: int  # fetches held, queued or delayed
-    next_due: float  # of the first delayed fetch
-    next_wake: float  # when a parked host with work may first be checked out
+    size: int  # This counts all fetches, queued or delayed.
+    next_due: float  # The first delayed fetch is due at this time.
+    next_wake: float  # A parked host with work may first be checked out at this time.
 
     def add(self, entries: Sequence[Queued]) -> None: ...
 

@@ -27,11 +27,13 @@ from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.sightings import Cause
 from crawlerproj.model.statuses import long_wait_fault
 
-DOWN_FOR = 600  # so that URLs that come much later in a long run get a new chance
+DOWN_FOR = 600  # After this many seconds, URLs that come later in a long run get a new chance.
 _STRIKES, _STRUCK_URLS = 5, 3
-_TRIAL_POSITIONS = (1.0, 0.5, 0.25, 0.75)  # bad pages come in runs, so trials lie far apart
-_LONGEST_BACKOFF_STEP = 4  # while waiting, so that the origin's return is soon noticed
-_KNOWN_PAGE_EVERY = 4  # trials while waiting; the others give a row if they work
+_TRIAL_POSITIONS = (1.0, 0.5, 0.25, 0.75)  # Bad pages come in runs, so trials lie far apart.
+# The backoff stops growing here, so that the origin's return is soon noticed.
+_LONGEST_BACKOFF_STEP = 4
+# One trial in this many asks for a known page. The others give a row if they work.
+_KNOWN_PAGE_EVERY = 4
 _MOST_DOUBLINGS = 4
 _CURES_OF_A_FLAKY_HOST = 3
 _SILENCE = frozenset({"dns", "connect", "timeout", "protocol"})
@@ -51,17 +53,18 @@ class Breaker:
     """The state of one origin. Only its own methods change it."""
 
     state: State = State.UP
-    ends_at: float = inf  # of WAITING or DOWN
-    reason: Fault | None = None  # that its URLs get while it is DOWN
+    ends_at: float = inf  # WAITING or DOWN ends at this time.
+    reason: Fault | None = None  # Its URLs get this fault while it is DOWN.
     strikes: int = 0
     struck_urls: frozenset[str] = frozenset()
 
-    trial_at: float = -inf  # when the next may start; inf while one is out
+    trial_at: float = -inf  # The next trial may start then. It is inf while one is open.
     failed_trials: int = 0
-    is_retry_next: bool = True  # as a trial, in case the origin only turns each URL away once
-    was_trial_barred: bool = False  # by robots.txt
+    # The next trial is a retry, in case the origin turns each URL away only once.
+    is_retry_next: bool = True
+    was_trial_barred: bool = False  # robots.txt has barred the URL of the last trial.
 
-    worked_at: float = -inf  # when the latest request that gave a page started
+    worked_at: float = -inf  # The latest request that gave a page started then.
     known_page: Target | None = None
     false_alarms: int = 0
     # Refused URLs that a retry cured, and those that were refused again after another had worked.
@@ -91,7 +94,7 @@ class Breaker:
     @property
     def trial_position(self) -> float:
         """Returns how far along the queue the next trial is taken from."""
-        if self.was_trial_barred:  # the front is quick to reach, and many more may be barred
+        if self.was_trial_barred:  # The front is quick to reach, and many more may be barred.
             return 0
         return _TRIAL_POSITIONS[self.failed_trials % len(_TRIAL_POSITIONS)]
 
@@ -182,7 +185,7 @@ class Breaker:
             # The origin is checked each time that this count doubles.
             is_due = self.refused_again >= 4 and self.refused_again.bit_count() == 1
             if result.is_refusal and may_wait and is_due and self.are_refusals_the_pages_own:
-                self._begin_checking(limits, now)  # an overloaded host would look the same
+                self._begin_checking(limits, now)  # An overloaded host would look the same.
             return
         if not (may_wait or result.speaks_for_host(fetch)):
             return
@@ -201,7 +204,7 @@ class Breaker:
         if result.fault and result.fault.is_before_request:
             return True
         urls, strikes = (2, 2) if result.blames_our_pace else (_STRUCK_URLS, _STRIKES)
-        if fetch.retries < limits.retries:  # no row depends on it yet
+        if fetch.retries < limits.retries:  # No row depends on it yet.
             strikes <<= self.false_alarms
         return len(self.struck_urls) >= urls and self.strikes >= strikes
 
@@ -217,7 +220,7 @@ class Breaker:
             self.failed_trials += not fetch.retries or bool(fault and fault.error == "dns")
             is_absent = fault and fault.cause is Cause.NO_SUCH_NAME
             gives_up = self.failed_trials >= (1 if is_absent else max(limits.retries, 1))
-        elif result.asks_too_much(limits.max_retry_after):  # this may be one route's quota
+        elif result.asks_too_much(limits.max_retry_after):  # This may be one route's quota.
             self.state, gives_up = State.TRYING, False
         else:
             self.state, self.failed_trials = State.WAITING, self.failed_trials + 1
@@ -231,7 +234,7 @@ class Breaker:
     def _schedule_trial(
         self, result: AttemptResult, limits: Limits, random: Random, now: float
     ) -> None:
-        if result.asks_too_much(limits.max_retry_after):  # a short pause would change nothing
+        if result.asks_too_much(limits.max_retry_after):  # A short pause would change nothing.
             self.trial_at = now
         elif self.state is State.WAITING:
             step = min(self.failed_trials, _LONGEST_BACKOFF_STEP)

@@ -31,9 +31,10 @@ from crawlerproj.model.fetch import Fetch, HostCondition
 from crawlerproj.model.urls import Address
 
 _RELEASED_AT_ONCE = 256
-_MOVES_AT_ONCE = 256  # that yield no fetch; before other work may run
+_MOVES_AT_ONCE = 256  # After this many moves that yield no fetch, other work may run.
 _OFF_WIRE_PER_SLOT = 8
-_HOST_LAG, _TOTAL_LAG = 0.02, 0.25  # the latter spares an ordinary look-up a second token
+# The second is long, so that an ordinary look-up need not take another token.
+_HOST_LAG, _TOTAL_LAG = 0.02, 0.25
 # A host is critical when its work would take this share of the time that all the rest needs.
 _CRITICAL_SHARE = 0.7
 # A request looks stalled once it has been open for this long, and for this many usual latencies.
@@ -43,10 +44,11 @@ _STALLED_SECONDS, _STALLED_LATENCIES = 3, 10
 class ConnectOutlook(NamedTuple):
     """What is known of a host that bears on how to connect to it."""
 
-    is_proven: bool = True  # it has answered, and has not failed since
-    is_doubtful: bool = False  # its last connection did not come
-    needs_whole_timeout: bool = False  # it is slow, or more than one URL's fate hangs on this
-    is_brief: bool = False  # a new host with one URL among many: its TLS session is of no use
+    is_proven: bool = True  # It has answered, and has not failed since.
+    is_doubtful: bool = False  # Its last connection did not come.
+    needs_whole_timeout: bool = False  # The host is slow, or several URLs depend on this attempt.
+    # It is a new host with one URL, so its TLS session is not worth keeping.
+    is_brief: bool = False
 
 
 class Frontier:
@@ -57,7 +59,7 @@ class Frontier:
         self.bucket = TokenBucket(limits.rate, limits.burst)
         self.servers, self.waits = SharedServers(limits), Waits()
         # A second look sets these two. Neither holds up its own requests.
-        self.window: float = inf  # slots that may be used
+        self.window: float = inf  # No more slots than this may be used.
         self.is_paused = False
         self._leases: dict[Fetch, Lease] = {}
         self._pool = HostPool(limits, backlog, random or Random())

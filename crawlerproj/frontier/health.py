@@ -21,7 +21,7 @@ from crawlerproj.model.sightings import (
     Signature,
 )
 
-UNRELATED_HOSTS = 3  # fewer can fail alike by coincidence
+UNRELATED_HOSTS = 3  # Fewer hosts can fail alike by coincidence.
 
 # A surge is some hits in a row that are e ** _THRESHOLD times likelier at their own share than at
 # the usual one. Their share must also stand clear of it, because real lists drift.
@@ -32,21 +32,21 @@ _FIRST_SHARES = {ANY_FAILURE.kind: 0.4, RECOVERED.kind: 0.02, REDIRECT: 0.03}
 _FIRST_SHARE, _FIRST_WEIGHT = 0.15, 20
 # Where most attempts fail alike, an outage would not stand out, so that is never taken as usual.
 _LEAST_SHARE, _MOST_SHARE = 0.02, 0.5
-_NEIGHBOURS = 10  # attempts this close count as being made at the same time
+_NEIGHBOURS = 10  # Attempts this close count as being made at the same time.
 _HITS_KEPT, _SIGNATURES_KEPT, _PERIODS_KEPT, _NAMES_KEPT = 128, 4096, 200, 32
 _FIRST_TITLES, _USUAL_AFTER = 8, 16
-_JOINS_WITHIN = 5  # seconds between two surges that make one period
+_JOINS_WITHIN = 5  # Two surges within this many seconds make one period.
 
 
 class Finding(Enum):
     """What is known of the results of a period."""
 
     IN_DOUBT = auto()
-    STANDS = auto()  # the sample failed again while known URLs worked
-    MIXED = auto()  # the same, but retries had cured many failures of that time
-    SPOILED = auto()  # the sample changed, or known URLs failed too and then came back
-    IMPAIRED = auto()  # some known URLs failed too and did not come back, or no sample ended
-    UNTESTED = auto()  # nothing was known to work, or nothing may be asked again
+    STANDS = auto()  # The sample failed again while known URLs worked.
+    MIXED = auto()  # The sample failed again, but retries had cured many such failures.
+    SPOILED = auto()  # The sample changed, or known URLs failed too and then came back.
+    IMPAIRED = auto()  # Some known URLs failed too and did not come back, or no sample ended.
+    UNTESTED = auto()  # Nothing was known to work, or nothing may be asked again.
 
 
 @dataclass(slots=True, eq=False)
@@ -56,15 +56,17 @@ class Period:
     since: float
     until: float
     signatures: set[Signature] = field(default_factory=set)
-    servers: set[str] = field(default_factory=set)  # some addresses, or else names, that were hit
-    crowd: int = 0  # the most requests that were open at once
-    unanswered: int = 0  # hits with no status since it was last tested
-    is_sealed: bool = False  # a second look has taken it up, so a new surge opens a new period
+    # These are some of the addresses, or else names, that were hit.
+    servers: set[str] = field(default_factory=set)
+    crowd: int = 0  # This is the most requests that were open at once.
+    unanswered: int = 0  # This counts the hits with no status since the last test.
+    is_sealed: bool = False  # A second look has taken it up, so a new surge opens a new period.
     finding: Finding = Finding.IN_DOUBT
-    was_total: bool = False  # no reference worked for a while
+    was_total: bool = False  # No reference worked for a while.
     settled_at: float = inf
-    sampled: frozenset[Signature] = frozenset()  # of which enough were asked again
-    asked_ids: frozenset[int] = frozenset()  # of the fetches that were
+    # Enough results with these signatures were asked again.
+    sampled: frozenset[Signature] = frozenset()
+    asked_ids: frozenset[int] = frozenset()  # These fetches were asked again.
 
     def add(self, sighting: Sighting, signature: Signature) -> None:
         self.since, self.until = min(self.since, sighting.at), max(self.until, sighting.at)
@@ -84,14 +86,14 @@ class _Series:
 
     first: Sighting
     latest: Sighting
-    counted_from: int  # the serial from which usual shares are counted
+    counted_from: int  # The usual shares are counted from this serial on.
 
 
 @dataclass(slots=True)
 class _Hits:
     """The sightings of one signature in one series."""
 
-    recent: list[Sighting] = field(default_factory=list)  # in the order of their serials
+    recent: list[Sighting] = field(default_factory=list)  # These are in the order of their serials.
     total: int = 0
     is_in_doubt: bool = False
 
@@ -103,11 +105,13 @@ class Health:
         self._series: dict[str, _Series] = {}
         self._hits: OrderedDict[tuple[str, Signature], _Hits] = OrderedDict()
         self._periods: deque[Period] = deque(maxlen=_PERIODS_KEPT)
-        self._latest_by_host: dict[str, Sighting] = {}  # of the last few hosts that had a hit
+        # Only the last few hosts that had a hit are kept.
+        self._latest_by_host: dict[str, Sighting] = {}
         self._worked_at = self._ignored_before = -inf
         self._first_hosts: set[str] = set()
         self.has_many_hosts = False
-        self._usual_titles: set[Signature] = set()  # a portal would bring a new one
+        # A portal would bring a title that is not among these.
+        self._usual_titles: set[Signature] = set()
         self._titles_seen = 0
 
     def note_progress(self, sighting: Sighting) -> None:
@@ -193,7 +197,7 @@ class Health:
         return periods
 
     def settle(self, periods: list[Period], finding: Finding, now: float) -> None:
-        if finding is Finding.SPOILED:  # what was counted meanwhile was not usual
+        if finding is Finding.SPOILED:  # What was counted meanwhile was not usual.
             periods = self.periods_in_doubt()
             self._hits.clear()
             self._latest_by_host.clear()

@@ -18,7 +18,7 @@ from crawlerproj.model.outcomes import EXCLUDED, Fault
 from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.statuses import wait_too_long_fault
 
-_TRIALS_BY_CHANCE = 2  # a flaky host seldom fails more than these in a row
+_TRIALS_BY_CHANCE = 2  # A flaky host seldom fails more than these in a row.
 
 
 class RobotsRequest(Enum):
@@ -26,7 +26,7 @@ class RobotsRequest(Enum):
 
     NOBODY = auto()
     CRAWL = auto()
-    LOOK = auto()  # a second look sends its own, because the crawl's may be paused
+    LOOK = auto()  # A second look sends its own, because the crawl's may be paused.
 
 
 @pickled_by_position
@@ -39,7 +39,7 @@ class Origin:
     robots_request: RobotsRequest = RobotsRequest.NOBODY
     breaker: Breaker = field(default_factory=Breaker)
     has_answered: bool = False
-    https_fault: Fault | None = None  # if set, URLs that were typed with no scheme go to http
+    https_fault: Fault | None = None  # If set, URLs that were typed with no scheme go to http.
     has_been_slow_to_connect: bool = False
     forgotten_at: float = -inf
 
@@ -64,7 +64,7 @@ class Origin:
         if refetch.at > self.forgotten_at:
             self.forgotten_at, self.https_fault = now, None
             self.breaker.forget_being_down()
-            if refetch.reason == "spoiled":  # a portal's page would have passed for robots.txt
+            if refetch.reason == "spoiled":  # A portal's page would have passed for robots.txt.
                 self.rules_until = -inf
 
 
@@ -80,7 +80,7 @@ class HostState:
     paused_until: float = -inf
     crawl_delay: float = 0
     quota: QuotaState | None = None
-    is_silent: bool = False  # it has never answered, and has let a request time out
+    is_silent: bool = False  # It has never answered, and has let a request time out.
     skip_reason: Fault | None = None
     skip_until: float = -inf
 
@@ -119,7 +119,7 @@ class Lease:
     origin: Origin
     started: float
     is_trial: bool = False
-    has_slot: bool = True  # it counts against CONCURRENT_REQUESTS
+    has_slot: bool = True  # It counts against CONCURRENT_REQUESTS.
 
 
 class Host:
@@ -133,8 +133,8 @@ class Host:
         self.state = state or HostState(TokenBucket(self.own.rate))
         self.queues: dict[str, OriginQueue] = {}
         self.waiting = self.open = 0
-        self.to_come = 0  # fetches that wait with the driver, when this is a worker process
-        self.ticket = self.arrival = 0  # for the pool's heaps
+        self.to_come = 0  # In a worker process, this many more fetches wait with the driver.
+        self.ticket = self.arrival = 0  # The pool's heaps use these two.
         self._delay = self.own.delay
         if name == NO_HOST:
             self.state.skip_reason, self.state.skip_until = EXCLUDED, inf
@@ -302,5 +302,5 @@ class Host:
                 throttle.note_overload(lease.started, self.time_per_url, now)
         elif result.status:
             throttle.note_answer(lease.started)
-            if fetch.target.purpose != "robots":  # a static file says little about the pages
+            if fetch.target.purpose != "robots":  # A static file says little about the pages.
                 throttle.measure(result.latency)

@@ -30,7 +30,7 @@ class HostLimits:
     rate: float = 0
     delay: float = 0
     jitter: float = 0
-    accepted: frozenset[int] = frozenset()  # statuses that are ok
+    accepted: frozenset[int] = frozenset()  # These statuses count as ok.
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,8 @@ class AutoThrottle:
 @dataclass(frozen=True, slots=True)
 class Limits:
     concurrency: int = 128
-    off_wire: int = 0  # requests that may wait for a connection or a shared server, with no slot
+    # This many requests may wait, with no slot, for a connection or a shared server.
+    off_wire: int = 0
     rate: float = 0
     burst: int = 1
     host: HostLimits = field(default_factory=HostLimits)
@@ -51,12 +52,12 @@ class Limits:
     autothrottle: AutoThrottle | None = None
     backoff: Backoff = field(default_factory=Backoff)
     retries: int = 3
-    timeout: float = 30  # of one request
+    timeout: float = 30  # This is the time that one request may take.
     outage_max: float = 0
     max_retry_after: float = 300
     obey_robots: bool = False
     queue_size: int = 1000
-    read_ahead: int = 32  # fetches taken from disk at once for one origin
+    read_ahead: int = 32  # This many of an origin's fetches are taken from disk at once.
 
 
 @pickled_by_position
@@ -64,7 +65,7 @@ class Limits:
 class TokenBucket:
     """A token bucket, kept as the one time at which it will be full again."""
 
-    rate: float  # tokens a second; 0 is no limit
+    rate: float  # The rate is in tokens a second, and 0 is no limit.
     burst: int = 1
     full_at: float = -inf
 

@@ -15,8 +15,8 @@ from crawlerproj.frontier.backlog import Backlog, ParkedHost
 from crawlerproj.frontier.host import Host
 from crawlerproj.frontier.limits import Limits
 
-_Entry = tuple[float, int, int, Host]  # key, tie-breaker, ticket, host
-_SWAP = 32  # hosts moved to or from the backlog at once
+_Entry = tuple[float, int, int, Host]  # An entry is a key, a tie-breaker, a ticket and a host.
+_SWAP = 32  # This many hosts move to or from the backlog at once.
 
 
 class HostPool:
@@ -26,14 +26,15 @@ class HostPool:
         self._limits, self._backlog, self._random = limits, backlog, random
         self._capacity = max(limits.queue_size, 2 * limits.concurrency)
         self.hosts: dict[str, Host] = {}
-        self.off_wire = 0  # open requests that hold no slot; their hosts come on top
-        self.buffered = 0  # fetches in the heads of all queues
+        self.off_wire = 0  # These open requests hold no slot, so their hosts need extra room.
+        self.buffered = 0  # This counts the fetches in the heads of all queues.
         self._idle: dict[str, Host] = {}
-        self._resting: dict[str, Host] = {}  # has work, but is not ready and has nothing open
-        self._looking: list[_Entry] = []  # ready, with a fetch of a second look
+        # These hosts have work, but are not ready and have nothing open.
+        self._resting: dict[str, Host] = {}
+        self._looking: list[_Entry] = []  # These hosts are ready with a fetch of a second look.
         self._ready: list[_Entry] = []
-        self._unmeasured: list[_Entry] = []  # ready too, but how slow they are is not known
-        self._silent: list[_Entry] = []  # ready too, but most likely dead
+        self._unmeasured: list[_Entry] = []  # These are ready too, but their latency is not known.
+        self._silent: list[_Entry] = []  # These are ready too, but most likely dead.
         self._snoozed: list[_Entry] = []
         self._tickets = count(1)
 

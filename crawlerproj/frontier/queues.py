@@ -13,7 +13,7 @@ from crawlerproj.model.urls import Address
 
 
 class Choice(NamedTuple):
-    fetch: Fetch  # to be requested, unless it has a `skip_reason`
+    fetch: Fetch  # It is to be requested, unless it has a `skip_reason`.
     is_trial: bool = False
 
 
@@ -40,7 +40,7 @@ class Queues:
     def choose(self, host: Host, now: float) -> Choice | None:
         """Makes one move on a ready host. Returns None for a move that yields no fetch."""
         ready_at, queue = host.next_queue(now)
-        if queue is None or ready_at > now:  # a reason to skip has lapsed since it was filed
+        if queue is None or ready_at > now:  # A reason to skip has lapsed since it was filed.
             return None
         origin = queue.origin
         if now < host.state.skip_until:
@@ -50,15 +50,15 @@ class Queues:
         first = self._peek(host, queue)
         if first.target.refetch:
             origin.forget_failures(first.target.refetch, now)
-            if host.next_queue(now)[0] > now:  # it needs a request after all, and so must wait
+            if host.next_queue(now)[0] > now:  # It needs a request after all, and so must wait.
                 return None
-        if queue.scheme_inferred and origin.https_fault:  # an earlier attempt has decided this
+        if queue.scheme_inferred and origin.https_fault:  # An earlier attempt has decided this.
             self._pop(host, queue).fall_back_to_http(origin.https_fault)
             self.put(host, first)
             return None
         if origin.breaker.is_down(now):
             choice = _skipped(self._pop(host, queue), first.fault or origin.breaker.reason)
-            if queue.is_look:  # its one attempt at robots.txt must not decide other URLs' rows
+            if queue.is_look:  # Its one attempt at robots.txt must not decide other URLs' rows.
                 origin.breaker.forget_being_down()
             return choice
         if host.free_at > now:
@@ -113,7 +113,7 @@ class Queues:
 
     def _pop_untried(self, host: Host, queue: OriginQueue, position: float) -> Fetch | None:
         """Returns a fetch that is no retry, from that share of the way along the queue."""
-        if position and host.to_come:  # the driver has the whole queue, and sends its choice last
+        if position and host.to_come:  # The driver has the whole queue, and sends its choice last.
             position = 1
         self._backlog.put(queue.head)
         self._pool.buffered -= len(queue.head)

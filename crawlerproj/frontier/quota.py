@@ -13,7 +13,8 @@ from typing import NamedTuple
 from crawlerproj.model.statuses import http_timestamp
 
 _PREFIXES = ("Ratelimit", "X-Ratelimit", "X-Rate-Limit")
-QUOTA_MARKS = ("Ratelimit", *(f"{prefix}-Remaining" for prefix in _PREFIXES))  # in title case
+# These are in title case, as a response's headers are.
+QUOTA_MARKS = ("Ratelimit", *(f"{prefix}-Remaining" for prefix in _PREFIXES))
 
 _NUMBER = r"[0-9]{1,16}(?:\.[0-9]+)?"
 _RETRY_SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
@@ -22,8 +23,8 @@ _SECONDS = re.compile(rf"({_NUMBER})s?")
 _LIMIT = re.compile(rf"(?:^|[;,])\s*limit=(-?{_NUMBER})")
 _REMAINING = re.compile(rf"(?:^|[;,])\s*(?:r|remaining)=({_NUMBER})")
 _RESET = re.compile(rf"(?:^|[;,])\s*(?:t|reset)=({_NUMBER})")
-_FIRST_EPOCH, _FIRST_EPOCH_MS = 1e9, 1e12  # a larger reset is a moment, not a duration
-_LEAST_WAIT = 1.0  # servers round down
+_FIRST_EPOCH, _FIRST_EPOCH_MS = 1e9, 1e12  # A larger reset is a moment, not a duration.
+_LEAST_WAIT = 1.0  # Servers round the time down.
 _WAITS_KEPT = 1000
 
 
@@ -52,7 +53,7 @@ def parse_quota(headers: Mapping[str, str], now: float) -> Quota | None:
     if headers.get("Age", "").strip().lstrip("0"):
         return None
     now = http_timestamp(headers.get("Date", "")) or now
-    named = []  # the limit, what remains of it, and the reset
+    named = []  # This gets the limit, what remains of it, and the reset.
     combined = headers.get("Ratelimit", "")
     for policy in combined.split(",") if ";" in combined else [combined]:
         limit, remaining, reset = (one.search(policy) for one in (_LIMIT, _REMAINING, _RESET))
@@ -105,7 +106,7 @@ class QuotaState:
         if started >= self.told_at:
             self.remaining, self.told_at = quota.remaining - still_open, now
             self.resets_at = now + quota.resets_in
-        else:  # an answer that may be older than what we know can only tighten it
+        else:  # An answer that may be older than what we know can only tighten it.
             self.remaining = min(self.remaining, quota.remaining)
 
 

@@ -10,7 +10,7 @@ from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.statuses import status_fault
 
-MAX_BYTES = 512 * 1024  # the RFC asks for at least 500 KiB
+MAX_BYTES = 512 * 1024  # The RFC asks for at least 500 KiB.
 LIFETIME = 24 * 3600
 
 _TOKEN = re.compile(rb"[a-z0-9_-]+|\*")
@@ -30,7 +30,8 @@ class Rules:
 
     packed: bytes = b""
     delay: float = 0
-    is_unread: bool = False  # a public page pointed at a private origin, which was not asked
+    # The origin is private and a public page led there, so it was not asked.
+    is_unread: bool = False
 
     def allow(self, url: str) -> bool:
         if not self.packed:
@@ -57,7 +58,7 @@ def rules_from(status: int, body: bytes, user_agent: str) -> Rules | Fault:
     if body.startswith((b"\xff\xfe", b"\xfe\xff")):
         body = body.decode("utf-16", "replace").encode()
     body = body.replace(b"\r", b"\n")
-    if is_cut:  # half a rule would mean something else
+    if is_cut:  # Half a rule would mean something else.
         body = body.rpartition(b"\n")[0]
     patterns, delay = [], 0.0
     for name, value in _our_lines(body, user_agent):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cachetools import LRUCache, cached
 
 _UNPACKED_BYTES = 24 << 20
-_BYTES_PER_WILDCARD = 150  # of Python's objects
+_BYTES_PER_WILDCARD = 150  # Python's objects for one rule take about this much.
 _UNRESERVED = re.compile(rb"[\w.~-]")
 _RESPELT = re.compile(rb"%[0-9a-fA-F]{2}|[^\w.~/?=&:@,;+!()*-]")
 _RESERVED_IN_QUERY = re.compile(rb"[/:@,;!()]")
@@ -27,8 +27,9 @@ class _Match(NamedTuple):
 
 
 class _Unpacked(NamedTuple):
-    prefixes: bytes  # sorted lines of "pattern verdict", searched as they are
-    wildcards: list[tuple[bytes, bytes]]  # a piece that a match must hold, and "pattern verdict"
+    prefixes: bytes  # These are sorted lines of "pattern verdict", searched in place.
+    # Each pairs a piece that any match must hold with its "pattern verdict".
+    wildcards: list[tuple[bytes, bytes]]
     size: int
 
 

@@ -45,10 +45,10 @@ _LATER_ATTEMPTS, _WITH_NEIGHBOUR, _WITH_MANY_HOSTS, _WITH_FEW_HOSTS = 40, 30, 14
 _LEAST_WAIT, _MOST_WAIT, _MOST_WAITING = 0.3, 60, 2000
 _REFERENCES, _FIRST_KEPT, _LATEST_KEPT, _REFERENCE_INTERVAL = 4, 4, 8, 0.1
 _SAMPLE, _LARGEST_SAMPLE, _ENOUGH_SAMPLED = 8, 64, 4
-_SEVERE = 32  # unanswered attempts, after which references are asked without waiting for a result
-_CROWDED = 8  # open requests; fewer are not suspected of overloading the link
+_SEVERE = 32  # After this many unanswered attempts, references are asked at once.
+_CROWDED = 8  # Fewer open requests are not suspected of overloading the link.
 _FIRST_SPACING, _LONGEST_SPACING, _LONGEST_RECHECK = 1.0, 60.0, 4.0
-_PASSES, _MOST_PASSES = 8, 64  # of references in a row, to end a wait
+_PASSES, _MOST_PASSES = 8, 64  # This many references must work in a row to end a wait.
 _MOST_REFETCHES = 6
 _REVIEWED_AT_ONCE = 400
 
@@ -64,7 +64,7 @@ class Result(NamedTuple):
     has_status: bool
     final_host: str
     server: IP | None = None
-    item: Any = None  # whatever the caller needs to make the row
+    item: Any = None  # The caller keeps here whatever it needs to make the row.
     title: str = ""
 
 
@@ -200,7 +200,7 @@ class SecondLook:
         self._pace = limits.concurrency, False
         self._waiting: deque[Result] = deque()
         self._answers: dict[int, Result | None] = {}
-        self._ids = count(-1, -1)  # no fetch of the ledger has a negative id
+        self._ids = count(-1, -1)  # No fetch of the ledger has a negative id.
         self._now = self._heard_at = self._answered_at = self._recovered_at = -inf
         self._first_doubt_at = self._next_look_at = inf
         self._spacing, self._passes = _FIRST_SPACING, _PASSES
@@ -275,7 +275,7 @@ class SecondLook:
         if sighting.signature.kind == PAGE:
             return not self.health.may_be_surging(sighting)
         if not self._limits.retries and sighting.signature.is_failure:
-            return not sighting.signature.may_be_ours  # it could not be asked again anyway
+            return not sighting.signature.may_be_ours  # It could not be asked again anyway.
         return not sighting.signature.kind
 
     def _has_waited(self, result: Result) -> bool:
@@ -426,7 +426,7 @@ class SecondLook:
             sample = self._choose_sample(periods, signatures)
         if not (self._may_ask() or (self._limits.retries and is_crowded)):
             return Finding.UNTESTED
-        if is_crowded:  # small references might pass where the sample is still crowded out
+        if is_crowded:  # Small references might pass where the sample is still crowded out.
             yield from self._pause_until_quiet()
         failures: list[Reference] = []
         sample_answers: list[Result | None] = []
@@ -445,7 +445,7 @@ class SecondLook:
                     return Finding.IMPAIRED
                 if len(failures) > 1 or len(references) == 1:
                     return (yield from self._wait_for_references(periods, signatures))
-                self.references.remove(failed[0].target.address.host)  # it has broken by itself
+                self.references.remove(failed[0].target.address.host)  # It has broken by itself.
             sample_answers += answers[len(references) :]
             pairs = zip(sample, sample_answers, strict=False)
             if changed := {old.sighting.signature for old, new in pairs if _has_changed(old, new)}:
@@ -541,7 +541,7 @@ class SecondLook:
             not one.is_local and one.kind != "tls" and (one.is_unanswered or one.kind == STATUS)
             for one in signatures - {ANY_FAILURE, RECOVERED}
         )
-        if are_own and len(servers) < UNRELATED_HOSTS:  # one server or domain has gone
+        if are_own and len(servers) < UNRELATED_HOSTS:  # One server or domain has gone.
             for reference in self.references.all():
                 self.references.remove(reference.target.address.host)
             for period in periods:
@@ -622,7 +622,7 @@ def likely_cause(signatures: set[Signature]) -> Cause:
 def _shows_page_in_doubt(reference: Reference, answer: Result, signatures: set[Signature]) -> bool:
     """Returns True if a reference now shows a page that is in doubt, such as a portal's."""
     shown = answer.sighting.signature
-    if reference.title is None:  # it may always have had a common title, such as "Home"
+    if reference.title is None:  # It may always have had a common title, such as "Home".
         return Signature(ODD_PAGE, shown.detail) in signatures
     is_new = shown.kind in (PAGE, ODD_PAGE) and answer.title != reference.title
     return is_new and any(map(shown.matches, signatures))

@@ -17,22 +17,24 @@ from crawlerproj.frontier.throttle import Throttle
 from crawlerproj.model.fetch import Fetch
 
 _REMEMBERED = 1000
-_KEPT, _SUSPECT_SHARE = 200, 0.35  # of outcomes, and of refusals among those
+# A server is suspect if this share of its kept outcomes are refusals.
+_KEPT, _SUSPECT_SHARE = 200, 0.35
 _RECENT, _RECENT_REFUSALS, _REFUSING_NAMES = 20, 4, 3
-_PROOF = 3  # retries that were served, with at most `_KEPT` answers from each to the next
+_PROOF = 3  # This many served retries, each within `_KEPT` answers of the last, prove an overload.
 _LONGEST_GAP = 4.0
-_PATIENCE = 15.0  # with a server that only refuses; OUTAGE_MAX once it has answered
+_PATIENCE = 15.0  # This is the wait for a server that has only refused. Others get OUTAGE_MAX.
 
 
 class _Server:
     def __init__(self, now: float) -> None:
-        self.outcomes: deque[str | None] = deque(maxlen=_KEPT)  # who refused; None is an answer
+        # Each is the name that refused, or None for an answer.
+        self.outcomes: deque[str | None] = deque(maxlen=_KEPT)
         self.answer_times: deque[float] = deque(maxlen=_KEPT)
         self.throttle = Throttle()
         self.last_start = self.paused_until = -inf
         self.hopeless_at = now + _PATIENCE
         self.served_retries = self.answers_since_retry = 0
-        self.is_hopeless = False  # no pace helps, so each name is left to fail by itself
+        self.is_hopeless = False  # No pace helps, so each name is left to fail by itself.
 
     @property
     def gap(self) -> float:
@@ -113,7 +115,7 @@ class SharedServers:
     ) -> None:
         if server.is_overloaded:
             is_news = result.speaks_for_host(fetch) or server.outcomes[-1] is None
-        else:  # a site that is down refuses again and again, and dead servers drop connections
+        else:  # A site that is down refuses again and again, and dead servers drop connections.
             is_news = result.is_refusal and not (fetch.retries or fetch.host in server.outcomes)
         if not is_news:
             return

@@ -6,7 +6,7 @@ from crawlerproj.frontier.limits import Limits
 from crawlerproj.model.fetch import Fetch
 from crawlerproj.model.sightings import Cause
 
-_KEPT = 10_000  # the latest ones, which are those that end last
+_KEPT = 10_000  # Only the latest are kept, since those end last.
 
 
 class Stragglers:
@@ -14,8 +14,9 @@ class Stragglers:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._ends_at: dict[int | str, float] = {}  # by fetch, or by host for a robots.txt
-        self.slowest_attempt = 0.0  # of those that have failed
+        # The key is a fetch's id, or the host of a robots.txt.
+        self._ends_at: dict[int | str, float] = {}
+        self.slowest_attempt = 0.0  # Only attempts that have failed count.
 
     def __len__(self) -> int:
         return len(self._ends_at)
@@ -25,7 +26,7 @@ class Stragglers:
         limits, fault, refetch = self._limits, fetch.fault, fetch.target.refetch
         if refetch and not fault:
             seconds = limits.timeout if refetch.signature.kind == "timeout" else 0
-        elif fault and fault.cause is Cause.NO_SUCH_NAME:  # it is retried only once
+        elif fault and fault.cause is Cause.NO_SUCH_NAME:  # It is retried only once.
             seconds = fetch.elapsed
         else:
             is_timeout = fault is not None and fault.error == "timeout"

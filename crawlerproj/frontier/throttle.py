@@ -15,12 +15,13 @@ from crawlerproj.frontier.limits import AutoThrottle
 from crawlerproj.model.pickling import pickled_by_position
 
 _SMOOTHING = 0.3
-_FIRST_RATE = 20.0  # what is halved when a fast host first complains
+_FIRST_RATE = 20.0  # This rate is halved when a fast host first refuses.
 _RECOVERED_RATE = 1000.0
 _GAIN_PER_ANSWER = 0.1
 _ACCELERATION = 0.003
 _SHARE_SMOOTHING = 0.08
-_MOST_FLAKY_SHARE, _MOST_FLAKY_RUN = 0.65, 7  # of refusals
+# A host that refuses a larger share, or more in a row, is not just flaky.
+_MOST_FLAKY_SHARE, _MOST_FLAKY_RUN = 0.65, 7
 
 
 @pickled_by_position
@@ -29,13 +30,13 @@ class Throttle:
     latency: float | None = None
     rate: float = inf
     slowed_at: float = -inf
-    answers: int = 0  # since the last slowdown
+    answers: int = 0  # These are counted from the last slowdown.
     refusals_in_a_row: int = 0
-    rate_before_run: float = inf  # after the first of those refusals
-    best_served_rate: float = 0  # between two slowdowns
-    flaky_margin: float = 1.6  # how far below that rate a refusal shows flakiness
+    rate_before_run: float = inf  # This was the rate after the first refusal of the run.
+    best_served_rate: float = 0  # This is the best rate between two slowdowns.
+    flaky_margin: float = 1.6  # A refusal this far below that rate shows that the host is flaky.
     is_flaky: bool = False
-    refusal_share: float = 0  # while it is taken for flaky
+    refusal_share: float = 0  # This is kept only while the host is taken for flaky.
 
     def delay(self, rule: AutoThrottle) -> float:
         paced = rule.start_delay if self.latency is None else self.latency / rule.target
@@ -59,7 +60,7 @@ class Throttle:
 
     def note_overload(self, started: float, gap: float, now: float, served: float = 0) -> None:
         """Slows down. `gap` is the time between requests now, and `served` a rate that worked."""
-        if started < self.slowed_at:  # it left at the old pace, which has been lowered already
+        if started < self.slowed_at:  # It left at the old pace, which has been lowered already.
             return
         self.refusals_in_a_row += 1
         if self.is_flaky:
@@ -100,7 +101,7 @@ class Throttle:
         rate = 1 / max(gap, 1e-9)
         if self.rate == inf:
             rate = min(rate, max(served, _FIRST_RATE))
-            self.best_served_rate = rate / 4  # until it has shown better
+            self.best_served_rate = rate / 4  # This holds until the host has served more.
         self.rate = rate / 2
         self.answers, self.slowed_at = 0, now
         if self.refusals_in_a_row == 1:

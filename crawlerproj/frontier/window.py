@@ -4,8 +4,8 @@ from math import inf
 
 from crawlerproj.model.sightings import RECOVERED, Sighting, Signature
 
-_FAST_GROWTH, _SLOW_GROWTH = 0.2, 0.02  # connections for each URL that works
-_LOSSES = 4  # since the last change, before the window is halved
+_FAST_GROWTH, _SLOW_GROWTH = 0.2, 0.02  # Each URL that works adds this many connections.
+_LOSSES = 4  # The window is halved after this many losses since its last change.
 
 
 class Window:

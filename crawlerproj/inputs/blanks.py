@@ -22,7 +22,7 @@ from crawlerproj.model.outcomes import Fault
 from crawlerproj.model.urls import trim
 
 _KIND = "a table separated by blanks"
-_MOST_ROWS = 0.8  # the share of the rows that must have the table's shape
+_MOST_ROWS = 0.8  # This share of the rows must have the table's shape.
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 _GAP = re.compile(r"\s{2,}|\t")
 _COMMENT = re.compile(r"(?:^|\s)#(?!\d)")
@@ -131,7 +131,7 @@ def _is_table(rows: list[list[str]], head: list[str], arguments: Arguments) -> b
     # Beside full URLs, a bare name or an IP address does not make a row.
     least = Url.FULL if 2 * sum("://" in line for line in lines) >= len(lines) else Url.BARE
     indexes = [_url_indexes(row, base, least)[:1] for row in rows]
-    start = next((at for at, index in enumerate(indexes[:3]) if index), 0)  # below any header
+    start = next((at for at, index in enumerate(indexes[:3]) if index), 0)  # This skips any header.
     indexes, body = indexes[start:], rows[start:]
     if 2 * sum(is_url_alone(line, base) for line in lines) >= len(body):
         return False

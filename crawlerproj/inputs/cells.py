@@ -15,7 +15,7 @@ class Url(IntEnum):
     """How surely a cell is a URL."""
 
     NONE = 0
-    BARE = 1  # no scheme, so it may as well be a user name such as ann.lee
+    BARE = 1  # It has no scheme, so it may as well be a user name such as ann.lee.
     FULL = 2
 
 

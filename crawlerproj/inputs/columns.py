@@ -55,10 +55,10 @@ _FAILED_URL = re.compile(
 
 
 class Layout(NamedTuple):
-    header: int | None  # its index in the sample
+    header: int | None  # This is its index in the sample.
     column: int | None  # None if a template makes the URLs
     remarks: list[str]
-    is_doubtful: bool = False  # chosen for bare names alone, such as Node.js
+    is_doubtful: bool = False  # It was chosen for bare names alone, such as Node.js.
 
 
 class NoUrlColumn(UsageError):
@@ -71,7 +71,7 @@ class _ColumnFacts(NamedTuple):
     position: int
     title: str
     name: Name
-    kind: Url  # of most of its URLs
+    kind: Url  # Most of its URLs are of this kind.
     urls: int
     paths: int
     filled: int
@@ -115,7 +115,8 @@ def find_layout(sample: Table, arguments: Arguments, name: str, has_header: bool
     width = max(map(len, sample))
     if arguments.column:
         return Layout(header, _named_column(arguments.column, titles, width, name), [])
-    if {"line", "url", "outcome"} <= set(titles):  # our own feed, however few of its lines are URLs
+    # It is our own feed, however few of its lines are URLs.
+    if {"line", "url", "outcome"} <= set(titles):
         return Layout(header, titles.index("url"), [])
     start = 0 if header is None else header + 1
     body = [
@@ -128,7 +129,7 @@ def find_layout(sample: Table, arguments: Arguments, name: str, has_header: bool
     columns = [one for one in columns if one.role not in expected]
     relative = [f"The column {one.label} {_TRY_BASE}" for one in columns if one.is_relative][:1]
     candidates = _candidates(columns)
-    if arguments.base and not candidates:  # a word such as `shoes` may be a relative URL
+    if arguments.base and not candidates:  # A word such as `shoes` may be a relative URL.
         candidates = [column for column in columns if is_title_of_paths(column.title)]
     if not candidates:
         listed = [f"Its columns are {_quote(titles)}."] if titles else []

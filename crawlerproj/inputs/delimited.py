@@ -205,10 +205,10 @@ def _is_remark(row: list[str]) -> bool:
 def _score(rows: list[list[str]], delimiter: str, is_named_table: bool) -> _Score:
     """Returns a value that is greater for a likelier table, and empty if the rows are no table."""
     if delimiter == "\t" and all(sum(map(bool, map(trim, row))) == 1 for row in rows):
-        return ()  # indented lines
+        return ()  # The lines are only indented.
     columns = [next((i for i, cell in enumerate(row) if url_kind(cell)), None) for row in rows]
     with_url = [(row, at) for row, at in zip(rows, columns, strict=True) if at is not None]
-    if not with_url:  # perhaps a table with no URLs, or none yet
+    if not with_url:  # It may be a table with no URLs, or none yet.
         width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
         is_regular = width > 1 and count > len(rows) / 2
         return (0, width) if is_regular and (is_named_table or _names_urls(rows[0])) else ()
@@ -330,7 +330,7 @@ def _loosely(line: str, delimiter: str) -> list[str]:
 
 def _are_rows(lines: list[str], delimiter: str) -> bool:
     """Returns True if the lines of one record are whole rows between two stray quotes."""
-    if len(lines) < (2 if delimiter == "\t" else 3):  # a note may well have one line like a row
+    if len(lines) < (2 if delimiter == "\t" else 3):  # A note may well have one line like a row.
         return False
     shapes = (
         [url_kind(cell) == Url.FULL for cell in _split(line, delimiter)]

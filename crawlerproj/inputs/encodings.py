@@ -29,7 +29,7 @@ class Decoder:
         self._name, self._stream, self.encoding = name, stream, encoding
         head = stream.peek(HEAD)
         self._is_markup = head.lstrip().startswith(b"<")
-        self._ascii_start = head[:1024] if head.isascii() else b""  # it may declare the encoding
+        self._ascii_start = head[:1024] if head.isascii() else b""  # It may declare the encoding.
         self._line = 1
         if not encoding and not head.isascii():
             self.encoding = self._guess()
@@ -76,7 +76,7 @@ class Decoder:
             raise self._undecodable(str(error)) from None
 
     def _checked(self, text: str) -> str:
-        if "\0" in text and "h\0t\0t\0p" in text:  # as PowerShell's >> leaves a file
+        if "\0" in text and "h\0t\0t\0p" in text:  # PowerShell's >> leaves such a file.
             raise self._undecodable("all or part of it is UTF-16 or UTF-32")
         self._line += text.count("\n")
         return text

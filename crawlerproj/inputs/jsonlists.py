@@ -20,8 +20,8 @@ from crawlerproj.inputs.listing import MAX_NESTING, MAX_RECORD, SAMPLE_ROWS, Ent
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.urls import trim
 
-_LONG_LIST = 1 << 16  # characters, beyond which an object's list is streamed
-_LONG_OBJECT = 1 << 20  # and beyond which an object that is the list is streamed
+_LONG_LIST = 1 << 16  # An object's list of more characters is streamed.
+_LONG_OBJECT = 1 << 20  # So is an object of more characters that is itself the list.
 _Object = dict[str, Any]
 _RecordMaker = Callable[[str, Any], _Object]
 
@@ -34,7 +34,7 @@ def is_json_lines(head: str, is_named_so: bool) -> bool:
     except (ValueError, ArithmeticError, RecursionError):
         is_record = first.startswith('{"') and (is_named_so or rest.startswith('{"'))
         return is_record or first.startswith('"')
-    if isinstance(value, list):  # a row, unless it holds the records
+    if isinstance(value, list):  # It is a row, unless it holds the records.
         return bool(rest) and bool(value) and not isinstance(value[0], dict | list)
     if rest or not isinstance(value, dict):
         return True
@@ -79,7 +79,7 @@ class _JsonDocument:
             if self._column != key:
                 items = self._only_list(key, items, long_lists)
             return self._list_under(key, items)
-        if self._values.upcoming:  # objects one after another, as jq prints them
+        if self._values.upcoming:  # Objects follow one another, as jq prints them.
             return self._numbered("JSON objects", chain([self._held], self._all_records()))
         return self._held_listing()
 
@@ -87,7 +87,7 @@ class _JsonDocument:
         return records_listing(self._name, kind, enumerate(records, 1), self._arguments)
 
     def _list_under(self, key: str, items: Iterable[Any]) -> Listing:
-        if self._column == key:  # so it names no column of the list's own
+        if self._column == key:  # Then it names no column of the list's own.
             self._arguments = replace(self._arguments, column=None)
         return self._numbered(f'JSON, the list "{key}"', items)
 
@@ -144,7 +144,7 @@ class _JsonDocument:
     def _only_list(self, key: str, items: Iterator[Any], later: Iterator[Any]) -> Iterator[Any]:
         self._refuse_several()
         yield from items
-        next(later, None)  # reads on to the end, or to another list
+        next(later, None)  # This reads on to the end, or to another list.
         self._refuse_several()
         if self._values.upcoming:
             raise UsageError(f'{self._name} goes on after the object with the list "{key}".')

@@ -22,7 +22,7 @@ _UP_TO_LAST_STRING = re.compile(rf'(?:[^"]*+{_STRING.pattern})*+', re.DOTALL)
 _EXTRA = re.compile(r",(?=\s*[\]}])|```")
 _NO_NUMBER = re.compile(r"NaN|-?Infinity")
 
-DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)  # for one line of JSON Lines
+DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)  # This reads one line of JSON Lines.
 
 
 class Values:
@@ -32,8 +32,8 @@ class Values:
         for _ in range(skipped_lines):
             text.readline()
         self._name, self._events = name, _events(name, text, 1 + skipped_lines)
-        self.position = 0  # about how many characters have been read
-        self.upcoming: str | None = None  # an event such as "start_map", or None at the end
+        self.position = 0  # About this many characters have been read.
+        self.upcoming: str | None = None  # It is an event such as "start_map", or None at the end.
         self._value: Any = None
         self._take()
 

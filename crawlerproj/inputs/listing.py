@@ -7,19 +7,20 @@ from typing import NamedTuple
 from crawlerproj.model.outcomes import Fault
 
 CHUNK = 1 << 16
-FENCE = "```"  # around a list that was copied from Markdown
-HEAD = 256 << 10  # the bytes that tell a text's format
+FENCE = "```"  # This stands around a list that was copied from Markdown.
+HEAD = 256 << 10  # This many bytes tell a text's format.
 MAX_COLUMNS = 2000
 MAX_NESTING = 100
-MAX_RECORD = 16 << 20  # far above any URL, so that other columns can carry whole pages
+MAX_RECORD = 16 << 20  # This is far above any URL, so that other columns can carry whole pages.
 SAMPLE_ROWS = 200
 
 
 class Entry(NamedTuple):
     number: int | None
     text: str
-    cells: list[str] | None = None  # the values of `Listing.columns`; may be fewer
-    fault: Fault | None = None  # set when the reader knows that this is no URL
+    # These are the values of `Listing.columns`, or only the first ones.
+    cells: list[str] | None = None
+    fault: Fault | None = None  # It is set when the reader knows that this is no URL.
 
 
 @dataclass
@@ -27,13 +28,15 @@ class Listing:
     """An open list. `columns` and `remarks` may grow while the entries are read."""
 
     name: str
-    description: str  # how it was read, to follow "Read NAME as"
+    description: str  # It says how the list was read, and follows "Read NAME as".
     entries: Iterator[Entry]
     columns: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)  # sentences: what was guessed or passed over
+    # These sentences say what was guessed or passed over.
+    remarks: list[str] = field(default_factory=list)
     types: dict[str, str] = field(default_factory=dict)  # Arrow's names, for columns of Parquet
     is_xml: bool = False  # Its last tag, and not the file's end, shows that it is whole.
-    _told: int | None = None  # how many remarks were told; None before the first notice
+    # This counts the remarks that were told. It is None before the first notice.
+    _told: int | None = None
 
     def notice(self, is_wanted: bool = False) -> str:
         """Returns what the user has not been told yet. A plain list is described only if wanted."""

@@ -131,7 +131,7 @@ class _Opener:
         self._name, self._arguments, self._resources = name, arguments, resources
         self._path, self._folder_url = name, folder_url
         self._watched: WatchedFile | None = None
-        self._stored_bytes = 0  # how much of the file has been read
+        self._stored_bytes = 0  # This much of the file has been read.
 
     def open(self, file: IO[bytes], is_pipe: bool) -> Listing:
         def read(size: int) -> bytes:

@@ -52,7 +52,7 @@ _MAIL_HEADER = re.compile(r"content-(type|transfer-encoding):\s*([\w/-]+)", re.I
 
 class FoundUrl(NamedTuple):
     url: str
-    end: int  # where the text goes on
+    end: int  # The text goes on here.
     is_pattern: bool  # It has a placeholder, as in https://a.test/{id}.
 
 
@@ -142,7 +142,7 @@ def _without_what_follows(written: str, before: str) -> str:
     masked = _UNKNOWN_TO_LINKIFY.sub(lambda found: "x" * len(found[0]), written)
     after_colon = written.find(":") + 1
     length = after_colon + _linkify().test_schema_at(masked, "http:", after_colon)
-    if before == "{" and written.startswith(".}", length - 1):  # as in \url{…/Apple_Inc.}
+    if before == "{" and written.startswith(".}", length - 1):  # An example is \url{…/Apple_Inc.}.
         return written[:length]
     # An underscore or a tilde may end a URL, unless the same mark opened it for emphasis.
     return written[:length].rstrip(".,:;!?*|’" + (before if before in ("_", "~") else ""))

@@ -26,8 +26,8 @@ class Peekable(io.RawIOBase):
     def __init__(self, read: Callable[[int], bytes], pipe: IO[bytes] | None = None) -> None:
         self._read, self._pipe = read, pipe
         self._ahead = b""
-        self.is_whole = False  # whether `peek` reached the end
-        self.has_paused = False  # whether `peek` gave up waiting
+        self.is_whole = False  # It is True once `peek` has reached the end.
+        self.has_paused = False  # It is True once `peek` has given up waiting.
 
     def readable(self) -> bool:
         return True

@@ -10,7 +10,7 @@ from crawlerproj.inputs.listing import FENCE, MAX_COLUMNS, Entry, Listing
 from crawlerproj.model.exits import UsageError
 from crawlerproj.model.urls import is_path, trim
 
-_RULE = re.compile(r"[\s:+]*---[-\s:+]*")  # under the header of a Markdown table
+_RULE = re.compile(r"[\s:+]*---[-\s:+]*")  # This stands under the header of a Markdown table.
 _DATA_AFTER_HASH = re.compile(r"#(\d|[A-Z/0¡¿]+[!?]$|N/?[A-Z]$)")
 _ESCAPED_FORMULA = ("'=", "'+", "'-", "'@")  # Our own CSV puts ' before a formula.
 
@@ -50,7 +50,7 @@ def table_listing(
             if "#" in row[0] and _is_comment(row, layout.column):
                 continue
             if titles and text == url_title and list(map(trim, row[: len(titles)])) == titles:
-                continue  # the header again, where files were joined
+                continue  # The header comes again where files were joined.
             if header is not None and number == start + 1 and _RULE.fullmatch("".join(row)):
                 continue
             if text.startswith(_ESCAPED_FORMULA):

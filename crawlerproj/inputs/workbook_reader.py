@@ -21,14 +21,15 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 
 class Extra(NamedTuple):
-    text: str  # an http(s) URL, or an error
+    text: str  # It is an http(s) URL, or an error.
     is_content: bool  # False for a link, which may be left over in a cell that was cleared
 
 
-Extras = dict[int, dict[int, Extra]]  # by row and column, from 0
+Extras = dict[int, dict[int, Extra]]  # The keys are row and column, from 0.
 _Found = Iterator[tuple[int, int, Extra]]
 
-_MOST_REPEATS = 10_000  # cells that one link covers: a whole column may have been selected
+# One link covers at most this many cells, though a whole column was selected.
+_MOST_REPEATS = 10_000
 _FORMULA = re.compile(r'(?:\w+:)?=?\s*HYPERLINK\(\s*"((?:[^"]|"")*)"\s*[,;)]', re.IGNORECASE)
 _KEPT = re.compile(r"https?://|#[A-Z/0]+[!?]?$", re.IGNORECASE)
 _CELL = re.compile(r"([A-Z]{1,3})(\d+)")
@@ -157,7 +158,7 @@ def _text(value: Any) -> str:
 
 
 def _rows(sheet: CalamineSheet, extras: Extras) -> Iterator[tuple[list[str], list[Any]]]:
-    margin = [""] * sheet.start[1] if sheet.start else []  # empty rows above are given
+    margin = [""] * sheet.start[1] if sheet.start else []  # Empty rows above are given.
     values = sheet.iter_rows() if sheet.start else ()
     # A formula that was never calculated has no value, and may lie below all that have.
     height = max(extras, default=-1) + 1
@@ -193,7 +194,7 @@ def main(descriptor: int, memory: int, sample_rows: int) -> None:
         for row in islice(rows, sample_rows if is_sample else None):
             print(json.dumps(row))
         print(flush=True)
-        del rows  # before the next sheet is loaded
+        del rows  # This frees them before the next sheet is loaded.
 
 
 if __name__ == "__main__":

@@ -103,7 +103,7 @@ def _find_sheet(name: str, reader: "_Reader", titles: list[str], arguments: Argu
             except NoUrlColumn:
                 continue
             except UsageError:
-                pass  # several columns, which is said once the sheet is settled
+                pass  # There are several columns, which is said once the sheet is settled.
             with_urls.append(title)
     if len(with_urls) > 1:
         listed = ", ".join(f'"{title}"' for title in with_urls)

@@ -38,7 +38,7 @@ class DiskBacklog:
         # This is never committed, so SQLite writes to disk only when its cache is full.
         self._db.execute("BEGIN")
         self._serials = serials(_NO_FETCH)
-        self._in_memory: dict[int, Fetch] = {}  # fetches that cannot be pickled
+        self._in_memory: dict[int, Fetch] = {}  # These fetches cannot be pickled.
         self.size = 0
         self.next_due = self.next_wake = inf
 

@@ -6,7 +6,7 @@ from hashlib import pbkdf2_hmac
 from crawlerproj.model.urls import Address
 
 GUESSED = " guessed"  # The line had no scheme, so http is tried if nothing speaks TLS.
-NO_URL = "!"  # begins the key of a line that is no URL
+NO_URL = "!"  # The key of a line that is no URL begins with this.
 
 
 def key_of(address: Address, salt: str) -> str:

@@ -41,7 +41,8 @@ WHERE lines.id BETWEEN :first AND :last AND +lines.fetch > 0 AND fetches.session
 AND (settled_in >= :stands_from OR key GLOB '{NO_URL}*') GROUP BY +fetches.id
 """
 
-UnrequestedLine = tuple[str, int | None, str, str | None]  # the first four fields of a `Line`
+# These are the first four fields of a `Line`.
+UnrequestedLine = tuple[str, int | None, str, str | None]
 
 
 class Line(NamedTuple):
@@ -56,10 +57,10 @@ class Line(NamedTuple):
 class Wanted(NamedTuple):
     """A fetch that this session meets for the first time."""
 
-    position: int  # the index of its line in the batch
+    position: int  # This is the index of its line in the batch.
     id: int
-    settled_in: int  # the session of its last result, or 0
-    answered_in: int  # roughly the last session in which the URL itself was checked
+    settled_in: int  # This is the session of its last result, or 0.
+    answered_in: int  # This is roughly the last session in which the URL itself was checked.
 
 
 class Lines:

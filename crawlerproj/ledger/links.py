@@ -69,8 +69,8 @@ _NOTE = "UPDATE results SET notes = json_set(notes, '$.missing_anchors', json(?)
 
 
 class LinkFault(NamedTuple):
-    page: int  # the fetch id of the link's target
-    anchor: str  # the link's fragment, or empty if the target itself has failed
+    page: int  # This is the fetch id of the link's target.
+    anchor: str  # This is the link's fragment, or empty if the target itself has failed.
     link: BrokenLink
 
 

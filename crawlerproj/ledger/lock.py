@@ -12,7 +12,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from crawlerproj.items import iso_time
 from crawlerproj.model.exits import JobLocked
 
-_LOCK_TIMEOUT = 0.2  # seconds; `is_running` holds the lock for an instant
+_LOCK_TIMEOUT = 0.2  # `is_running` holds the lock for an instant, so these seconds are enough.
 
 
 def lock_job(folder: Path) -> BaseFileLock:

@@ -18,27 +18,27 @@ from crawlerproj.verdicts.verdict import UNPROVEN
 class Stage(IntEnum):
     UNFINISHED = 0
     SETTLED = 1
-    DROPPED = 2  # by a user's pipeline
+    DROPPED = 2  # A user's pipeline has dropped the item.
 
 
 class Notes(TypedDict, total=False):
     """What is stored of a result beside its columns. The keys are part of the ledger's format."""
 
-    validators: Sequence[str | None]  # the URL, its ETag and its Last-Modified
-    recipe: int  # a hash of the options that the validators are good for
-    untouched: Row  # the columns that pipelines changed, as they were before
-    headers: dict[str, str]  # those needed to parse a saved body again
-    definitions: int  # see definitions.py
-    misfits: dict[str, str]  # for each value of a wrong type, its sentence in `detail`
-    page: object  # the page's fingerprint, or None if it has none
-    fragment: str  # of a redirect
-    searched: str  # the URL of the page, if its links are stored
-    has_anchors: bool  # its anchors are stored
-    nofollow: bool  # its links were left out
+    validators: Sequence[str | None]  # These are the URL, its ETag and its Last-Modified.
+    recipe: int  # This is a hash of the options that the validators are good for.
+    untouched: Row  # These are the columns that pipelines changed, as they were before.
+    headers: dict[str, str]  # These are needed to parse a saved body again.
+    definitions: int  # definitions.py explains this.
+    misfits: dict[str, str]  # Each value of a wrong type has its sentence in `detail` here.
+    page: object  # This is the page's fingerprint, or None if it has none.
+    fragment: str  # A redirect has named this.
+    searched: str  # This is the URL of the page, if its links are stored.
+    has_anchors: bool  # Its anchors are stored.
+    nofollow: bool  # Its links were left out.
     referrer_policy: str
-    is_public: bool  # it came from a public address
+    is_public: bool  # It came from a public address.
     is_stylesheet: bool
-    sign_in: bool  # it has a password field
+    sign_in: bool  # It has a password field.
     # See verdicts/evidence.py.
     text: str
     found: dict[str, bool]
@@ -77,7 +77,7 @@ def to_json(value: Any) -> str:
 
 def result_of(result: FetchResult, item: Row, stage: Stage, notes: Notes) -> StoredResult:
     kept = {name: value for name, value in item.items() if value is not None}
-    if kept.get("url") == result.url:  # each line shows its own spelling
+    if kept.get("url") == result.url:  # Each line shows its own spelling.
         del kept["url"]
     if result.unproven and kept.get("outcome") == "failed":
         kept[UNPROVEN] = result.unproven

@@ -57,8 +57,8 @@ _BATCH_SIZE, _COLUMN_SIZE = 200_000, 20
 class _Record(NamedTuple):
     """What is read for a line. The query leaves out the last fields if the run needs none."""
 
-    id: int = 0  # of the line
-    fetch: int = 0  # negative if the line has none; see ledger/lines.py
+    id: int = 0  # This is the line's id.
+    fetch: int = 0  # It is negative if the line has none; see ledger/lines.py.
     line: int | None = None
     url: str = ""
     cells: str | None = None
@@ -66,8 +66,8 @@ class _Record(NamedTuple):
     item: str | None = None
     refusals: int | None = None
     known: str | None = None
-    missed: int | None = 0  # see `runs_missed_in_sql`
-    page: str | None = None  # its fingerprint
+    missed: int | None = 0  # `runs_missed_in_sql` explains this.
+    page: str | None = None  # This is the page's fingerprint.
     notes: str | None = None
     key: str | None = None
     depth: int | None = None
@@ -125,7 +125,7 @@ class Rows:
         self.rules = RowRules(**state.rules)
         self.columns = columns_of(state)
         self.dropped = 0
-        self.facts = RowFacts()  # of the row that was yielded last
+        self.facts = RowFacts()  # These belong to the row that was yielded last.
         self._blank = dict.fromkeys(self.columns)
         self.input_columns = _passed_through(state)
         # The name in a row of each of the list's columns, by its title in the list.
@@ -160,7 +160,7 @@ class Rows:
             " FROM lines LEFT JOIN fetches ON fetches.id = lines.fetch LEFT JOIN results"
             f" ON results.fetch = lines.fetch AND results.session >= {state.run_start:d}"
         )
-        self._size = 0  # of all rows yielded so far
+        self._size = 0  # This adds up all rows yielded so far.
         self._blank_size = _COLUMN_SIZE * len(self.columns)
         # Lines that a stop left unanswered differ only in their own columns, so one is judged.
         is_stopped = self._absent.columns["outcome"] == "unfinished" and not is_dry_run
@@ -373,7 +373,8 @@ class LastOkRows(Rows):
         return next(super()._build(iter([record])), None)
 
     def _older_row(self, record: _Record, latest: Row | None) -> Row | None:
-        saved = None  # the checksum of the newest body, which is the one in the folder
+        # This becomes the checksum of the newest body, which is the one in the folder.
+        saved = None
         for item, notes in stored_results(self._ledger, record.fetch):
             saved = saved or (item.get("path") and item.get("sha256"))
             if item.get("path") and item.get("sha256") != saved:

@@ -70,7 +70,7 @@ def upgrade_tables(db: sqlite3.Connection) -> None:
     """
     db.execute(_LAST_OK)
     _renumber_saved_results(db)
-    db.execute(  # formats 1 and 2 told a wrong proxy password by its sentence alone
+    db.execute(  # Formats 1 and 2 told a wrong proxy password by its sentence alone.
         "UPDATE results SET item = json_set(item, ?, ?) WHERE instr(item, ?)",
         (f"$.{UNPROVEN}", Cause.PROXY, '"detail":"The proxy refused its user name and password'),
     )
@@ -81,7 +81,7 @@ def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
 
     A new key that has a default in `State` or `RowRules` needs nothing here.
     """
-    if "recipe" in state:  # format 1
+    if "recipe" in state:  # Only format 1 has this key.
         state["fingerprint"] = state.pop("recipe")
     state.setdefault("fingerprint_since", state.get("run_start", 0))
     is_finished = state.get("finished", True)
@@ -115,7 +115,8 @@ def _with_new_default_checks(tail: str) -> str:
     """Returns the end of an old fingerprint with the checks that the same command now has."""
     listed = re.search(r"(?<= checks=)\[.*?\]", tail)
     checks = set(ast.literal_eval(listed[0])) if listed else set()
-    if not listed or checks.isdisjoint({"parked", "bot_wall", "login_wall"}):  # as with `none`
+    # `none` leads here, for example.
+    if not listed or checks.isdisjoint({"parked", "bot_wall", "login_wall"}):
         return tail
     checks |= {"error_page", "wrong_type"} | (set() if "soft_404" in checks else {SENT_HOME})
     return tail.replace(listed[0], repr(sorted(checks)))

@@ -62,7 +62,8 @@ def connect_to_read(path: Path, is_frozen: bool) -> Connection:
     uri = path.absolute().as_uri()
     if is_frozen and not Path(f"{path}-wal").exists():
         return connect(f"{uri}?immutable=1")
-    if is_frozen and not Path(f"{path}-shm").exists():  # a killed run's folder, copied in part
+    # It may be a killed run's folder, copied in part.
+    if is_frozen and not Path(f"{path}-shm").exists():
         # With no locks and no sharing, the log's index is built in memory.
         return connect(f"{uri}?mode=ro&vfs=unix-none", is_shared=False)
     return connect(f"{uri}?mode=ro")

@@ -28,7 +28,7 @@ from crawlerproj.model.url_secrets import UrlSecrets
 
 FILE_NAME = "ledger.sqlite"
 
-_CHECKED_UP_TO = 256 << 20  # a full check of a larger file would hold up the start
+_CHECKED_UP_TO = 256 << 20  # A full check of a larger file would hold up the start.
 _RECENT_RUNS = 3
 _URL_IN_KEY = "substr(key, 1, instr(key || ' ', ' ') - 1)"
 _FIND_UNREACHED = (
@@ -71,28 +71,32 @@ class State:
     """What the ledger knows of its job and its current run. It is stored as one row of JSON."""
 
     session: int = 0
-    run_start: int = 0  # the first session of this run
+    run_start: int = 0  # This is the first session of this run.
     last_run_start: int = 0
     finished: bool = True
     touched_at: float = 0
     stopped_by: str = "cancelled"
     salt: str = field(default_factory=lambda: secrets.token_hex(8))
-    fingerprint: str = ""  # the arguments and settings that affect a result
+    fingerprint: str = ""  # It sums up the arguments and settings that affect a result.
     columns: list[str] = field(default_factory=list)
     pipeline_columns: list[str] = field(default_factory=list)
     input_columns: list[str] = field(default_factory=list)
-    input_types: dict[str, str] = field(default_factory=dict)  # as `Listing.types`
-    appended: dict[str, list[int]] = field(default_factory=dict)  # see outputs/storage.py
-    rules: dict[str, Any] = field(default_factory=dict)  # see verdicts/rules.py
-    fingerprint_since: int = 0  # the first session whose results were made by this fingerprint
+    input_types: dict[str, str] = field(default_factory=dict)  # These are as in `Listing.types`.
+    # outputs/storage.py explains this.
+    appended: dict[str, list[int]] = field(default_factory=dict)
+    rules: dict[str, Any] = field(default_factory=dict)  # verdicts/rules.py explains these.
+    fingerprint_since: int = 0  # This is the first session whose results have this fingerprint.
     run_began_at: float = 0
-    waits: dict[str, float] = field(default_factory=dict)  # until when hosts asked for a pause
-    portals: list[list[str]] = field(default_factory=list)  # signatures; see run/proving.py
+    # Hosts have asked for a pause until these times.
+    waits: dict[str, float] = field(default_factory=dict)
+    # These are signatures; see run/proving.py.
+    portals: list[list[str]] = field(default_factory=list)
     # For each of the latest runs, this one too: its first session, and the last fetch id before it.
     recent_runs: list[list[int]] = field(default_factory=list)
-    reported_session: int = 0  # the last session that finished its run and printed the summary
-    label: str = ""  # the name of the list, for the report
-    save_folder: str | None = None  # where the job last saved bodies
+    # This is the last session that finished its run and printed the summary.
+    reported_session: int = 0
+    label: str = ""  # The report calls the list by this name.
+    save_folder: str | None = None  # The job last saved bodies here.
     # Each set of body columns that the job has used, and two numbers of sets: this run's, and the
     # one to which all saved bodies were last read. See ledger/definitions.py.
     definitions: list[dict[str, Any]] = field(default_factory=list)
@@ -286,7 +290,7 @@ def _create(path: Path) -> None:
     draft.unlink(missing_ok=True)
     with closing(connect(str(draft.absolute()))) as db:
         db.executescript("PRAGMA journal_mode = OFF;" + SCHEMA)
-    for suffix in ("-wal", "-shm"):  # of a ledger that someone deleted
+    for suffix in ("-wal", "-shm"):  # A ledger that someone has deleted may have left these.
         Path(f"{path}{suffix}").unlink(missing_ok=True)
     draft.rename(path)
 

@@ -102,7 +102,7 @@ def _location(response: Response) -> str:
     given = next(iter(response.headers.getlist(b"Location")), b"")
     try:
         return given.decode()
-    except UnicodeDecodeError:  # browsers send such bytes back as they came
+    except UnicodeDecodeError:  # Browsers send such bytes back as they came.
         return quote_from_bytes(given, _ASCII)
 
 

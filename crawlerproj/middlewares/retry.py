@@ -52,15 +52,15 @@ class Policy(NamedTuple):
 class Step(Enum):
     DONE = auto()
     RETRY = auto()
-    RESEND = auto()  # with the transport's remedy, if it has named one
+    RESEND = auto()  # It goes with the transport's remedy, if there is one.
     RESEND_OVER_HTTP = auto()
     RESEND_UNCONDITIONALLY = auto()
-    RESUME = auto()  # a download that broke; saving/drafts.py asks for the rest
+    RESUME = auto()  # A download broke, and saving/drafts.py asks for the rest.
 
 
 class Decision(NamedTuple):
     step: Step
-    fault: Fault | None = None  # for DONE, only if the status or the error would not say enough
+    fault: Fault | None = None  # DONE has one only if the status or the error would not say enough.
     pause: float = 0
 
 
@@ -77,7 +77,8 @@ def decide(result: AttemptResult, fetch: Fetch, policy: Policy) -> Decision:
             return Decision(Step.RESEND, pause=_SHORTAGE_PAUSE)
         if result.remedy and not result.remedy.is_guess and fetch.resends < _MOST_REMEDIES:
             return Decision(Step.RESEND)
-        if fetch.may_fall_back(fault):  # robots.txt does not: its pages fall back, and ask anew
+        # robots.txt does not fall back. Its pages do, and then ask for it anew.
+        if fetch.may_fall_back(fault):
             is_robots = fetch.target.purpose == "robots"
             return _DONE if is_robots else Decision(Step.RESEND_OVER_HTTP, fault)
         if not fault.retryable or (fault.cause is Cause.NO_SUCH_NAME and fetch.retries):
@@ -106,11 +107,12 @@ def _after_transient_fault(fault: Fault, fetch: Fetch, policy: Policy) -> Decisi
     if not policy.retries:
         return None
     if fetch.host_condition is HostCondition.AWAY and fetch.resends < _MOST_RESENDS:
-        return Decision(Step.RESEND, fault)  # the breaker holds it until the host is back
+        return Decision(Step.RESEND, fault)  # The breaker holds it until the host is back.
     if fetch.retries < policy.retries:
         return Decision(Step.RETRY, fault)
     if fetch.host_condition is HostCondition.FLAKY and fetch.resends < _MOST_FLAKY_RESENDS:
-        return Decision(Step.RESEND, fault)  # or some of its URLs would fail by chance alone
+        # Otherwise some of its URLs would fail by chance alone.
+        return Decision(Step.RESEND, fault)
     return None
 
 
@@ -177,7 +179,7 @@ class RetryMiddleware:
 
     def _follow_up(self, request: Request, result: AttemptResult) -> Request | None:
         fetch: Fetch = request.meta[META_KEY]
-        if fetch.target.purpose == "trial":  # the breaker sends another if it needs one
+        if fetch.target.purpose == "trial":  # The breaker sends another if it needs one.
             return None
         policy, now = self._policy_for(request, fetch), self._frontier.now()
         decision = decide(result, fetch, policy)
@@ -214,7 +216,7 @@ class RetryMiddleware:
         if not is_transient or fetch.retries < policy.retries or request.meta.get("dont_retry"):
             return
         self._stats.inc_value("retry/max_reached")
-        if fetch.target.purpose == "request":  # any other has a row that says so
+        if fetch.target.purpose == "request":  # Any other request has a row that says so.
             level = request.meta.get("give_up_log_level") or self._give_up_level
             logger.log(
                 logging.getLevelNamesMapping().get(level, level),

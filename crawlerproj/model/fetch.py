@@ -12,7 +12,7 @@ from crawlerproj.model.pickling import pickled_by_position
 from crawlerproj.model.sightings import PLAIN, Cause, Sighting, Signature
 from crawlerproj.model.urls import Address, address_of, as_route, endpoint
 
-META_KEY = "crawlerproj_fetch"  # where a Scrapy request carries its fetch
+META_KEY = "crawlerproj_fetch"  # A Scrapy request carries its fetch under this key.
 # A response whose body was decoded has its Content-Encoding under this name.
 ORIGINAL_ENCODING = b"X-Original-Content-Encoding"
 
@@ -34,7 +34,7 @@ class Validators(NamedTuple):
 
 class StoredCookie(NamedTuple):
     cookie: Cookie
-    origin: str  # that set it
+    origin: str  # This origin has set it.
 
 
 class AssetUse(NamedTuple):
@@ -53,10 +53,10 @@ class Refetch(NamedTuple):
     """
 
     reason: Literal["look", "spoiled", "confirm"]
-    at: float  # failures of its hosts from before this time are forgotten
-    signature: Signature = PLAIN  # of the earlier result
-    times: int = 0  # that its results have been spoiled
-    attempts: int = 0  # of the earlier result, which a confirmation does not add to
+    at: float  # Failures of its hosts from before this time are forgotten.
+    signature: Signature = PLAIN  # This is how the earlier result ended.
+    times: int = 0  # Its results have been spoiled this many times.
+    attempts: int = 0  # The earlier result had these, and a confirmation adds none.
 
 
 class Remedy(NamedTuple):
@@ -65,34 +65,35 @@ class Remedy(NamedTuple):
     http1: bool = False
     sloppy: bool = False
     old_tls: bool = False
-    keeps_slot: bool = False  # its connection came when no slot was free, and was dropped
-    is_guess: bool = False  # the failure is most likely real, so this earns no request of its own
-    first_fault: Fault | None = None  # it stands if the other way gets no answer either
+    keeps_slot: bool = False  # Its connection came when no slot was free, and was dropped.
+    is_guess: bool = False  # The failure is most likely real, so this earns no request of its own.
+    first_fault: Fault | None = None  # It stands if the other way gets no answer either.
 
 
 class HostCondition(Enum):
     """What the frontier knew of the host when an attempt ended."""
 
     UP = auto()
-    AWAY = auto()  # it has stopped working, and its requests wait until it is back
-    FLAKY = auto()  # it serves URLs that it has turned away
+    AWAY = auto()  # It has stopped working, and its requests wait until it is back.
+    FLAKY = auto()  # It serves URLs that it has turned away.
 
 
 class Target(NamedTuple):
     """What was asked for. Redirects and retries do not change it."""
 
     address: Address
-    id: int = 0  # in the ledger, if it has a row; negative for a second look
-    rank: int = 0  # lowest first, within an origin
-    from_public: bool = False  # a public address pointed here
-    external: bool = False  # a link out of scope: checked, never followed
+    id: int = 0  # This is its id in the ledger, if it has a row. A second look's is negative.
+    rank: int = 0  # Within an origin, the lowest rank goes first.
+    from_public: bool = False  # A public address pointed here.
+    external: bool = False  # A link out of scope is checked, but never followed.
     purpose: Purpose = "page"
     obeys_robots: bool = True
-    is_direct: bool = False  # it came to the downloader without queueing
-    nesting: int = 0  # sitemap indexes above it
-    is_anonymous: bool = False  # another host's page asks, so the user's secrets stay behind
+    is_direct: bool = False  # It came to the downloader without queueing.
+    nesting: int = 0  # This many sitemap indexes stand above it.
+    is_anonymous: bool = False  # Another host's page asks, so the user's secrets stay behind.
     refetch: Refetch | None = None
-    route: str = ""  # a fragment such as "/cart", which selects the page that a browser shows
+    # This is a fragment such as "/cart", which selects the page that a browser shows.
+    route: str = ""
 
     @property
     def is_look(self) -> bool:
@@ -116,11 +117,12 @@ class Fetch:
     origin: str
     scheme_inferred: bool
     from_public: bool
-    auth: tuple[str, str] | None  # an origin and its Authorization header
+    auth: tuple[str, str] | None  # It pairs an origin with its Authorization header.
     chain: tuple[Hop, ...] = ()
-    fragment: str | None = None  # of the last hop that named one; it replaces the link's
-    address_behind_proxy: IP | None = None  # the server's, if this machine can resolve its name
-    https_fault: Fault | None = None  # why a name with no scheme is being tried over http
+    fragment: str | None = None  # The last hop that names one replaces the link's own.
+    # It is set if this machine can resolve the server's name.
+    address_behind_proxy: IP | None = None
+    https_fault: Fault | None = None  # This is why a name with no scheme is being tried over http.
     sighting: Sighting | None = None
     remedy: Remedy | None = None
 
@@ -128,26 +130,27 @@ class Fetch:
     cookies: tuple[StoredCookie, ...] = ()
     validators: Validators | None = None
     used_by: AssetUse | None = None
-    request_overrides: dict[str, Any] | None = None  # what users' middlewares put on them
-    wants_text: bool = False  # a line may expect some visible text of it
+    # Users' middlewares have put these on its requests.
+    request_overrides: dict[str, Any] | None = None
+    wants_text: bool = False  # A line may expect some visible text of it.
     cache: Literal["unasked", "expected", "missed"] = "unasked"  # Scrapy's HTTP cache
 
     # Its attempts.
     tried: bool = False
     began_at: float = inf
     retries: int = 0
-    resends: int = 0  # requests since its last retry or hop, which are not counted as attempts
+    resends: int = 0  # These requests, since its last retry or hop, do not count as attempts.
     is_retry_pending: bool = False
     host_condition: HostCondition = HostCondition.UP
-    due: float = 0  # it may not start before
+    due: float = 0  # It may not start before this time.
     first_failed_at: float = inf
-    refusals: int = 0  # answers of 429 or 503
+    refusals: int = 0  # This counts the answers of 429 or 503.
     elapsed: float = 0
     status: int | None = None
-    fault: Fault | None = None  # of the last attempt
-    remark: str | None = None  # a fault of a server that did not keep us from the page
+    fault: Fault | None = None  # The last attempt ended with this.
+    remark: str | None = None  # This describes a server's fault that did not keep us from the page.
     cert_expires: str | None = None
-    skip_reason: Fault | None = None  # why it ends without another request
+    skip_reason: Fault | None = None  # This is why it ends without another request.
 
     @classmethod
     def of(cls, target: Target) -> Self:

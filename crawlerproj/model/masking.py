@@ -10,7 +10,8 @@ _PASSWORD = re.compile(
 # With no password, or with one that an API fixes for everyone, the user name is the secret.
 _NAME_ALONE = re.compile(
     r"(https?:[/\\]*+)[^\s/\\:?#]+(?::(?:x|x-oauth-basic|api_token)?)?@"
-    r"(?![^\s/?#@]*+@|[^\s/?#@:\[]*+:[^\d\s/])",  # not the "@" of ann@b.test:password@
+    # This keeps out the first "@" of ann@b.test:password@.
+    r"(?![^\s/?#@]*+@|[^\s/?#@:\[]*+:[^\d\s/])",
     re.IGNORECASE,
 )
 _LONG_NAME = re.compile(r"(:[/\\]{2}|^)(?=[\w%+=~-]*\d)[\w%+=~-]{20,}+(?=:\*{3}@|@[^\s/]++/)")

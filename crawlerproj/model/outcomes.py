@@ -54,13 +54,13 @@ class Fault(NamedTuple):
 
     error: str
     detail: str
-    retryable: bool = False  # another try may succeed
-    no_tls: bool = False  # nothing there spoke TLS
+    retryable: bool = False  # Another try may succeed.
+    no_tls: bool = False  # Nothing there spoke TLS.
     cause: Cause | None = None
     # These two are for a fault that URLs inherit from another request, such as for robots.txt.
     sighting: Sighting | None = None
     status: int | None = None
-    made_progress: bool = False  # a download that broke will go on, so the attempt is not counted
+    made_progress: bool = False  # A download that broke will go on, so the attempt is not counted.
 
     @property
     def is_before_request(self) -> bool:

@@ -7,20 +7,21 @@ from typing import NamedTuple
 class Cause(StrEnum):
     """What lies behind a fault, where its error alone does not say. The ledger stores these."""
 
-    NO_SUCH_NAME = auto()  # the resolver said so
-    NO_ADDRESS = auto()  # the resolver knows the name, and has no address for it
-    RESOLVER = auto()  # it gave no answer
-    NO_ROUTE = auto()  # this machine has none to the address, as when it lacks IPv6
-    REFUSED = auto()  # something at the address refused the connection
-    NO_CONNECTION = auto()  # the time ran out before there was one
-    PROXY = auto()  # it is down, wants a login, or forbids the connection
-    BEHIND_PROXY = auto()  # it says that it cannot reach the host
-    NETWORK = auto()  # many hosts failed alike, and nothing showed that the fault was theirs
-    CERTIFICATES = auto()  # the same, for every host's certificate
-    CLIENT_CERTIFICATE = auto()  # the server wants one
-    ROBOTS_UNANSWERED = auto()  # the server took the connection, and only robots.txt was asked for
-    OTHER_SCHEME = auto()  # a redirect leads to an app, say
-    THIS_PROCESS = auto()  # it ran out of descriptors, or was suspended during the attempt
+    NO_SUCH_NAME = auto()  # The resolver said so.
+    NO_ADDRESS = auto()  # The resolver knows the name, and has no address for it.
+    RESOLVER = auto()  # It gave no answer.
+    NO_ROUTE = auto()  # This machine has none to the address, as when it lacks IPv6.
+    REFUSED = auto()  # Something at the address refused the connection.
+    NO_CONNECTION = auto()  # The time ran out before there was one.
+    PROXY = auto()  # It is down, wants a login, or forbids the connection.
+    BEHIND_PROXY = auto()  # It says that it cannot reach the host.
+    NETWORK = auto()  # Many hosts failed alike, and nothing showed that the fault was theirs.
+    # Every host's certificate failed alike, and nothing showed that the fault was theirs.
+    CERTIFICATES = auto()
+    CLIENT_CERTIFICATE = auto()  # The server wants one.
+    ROBOTS_UNANSWERED = auto()  # The server took the connection, and only robots.txt was asked for.
+    OTHER_SCHEME = auto()  # A redirect leads to an app, say.
+    THIS_PROCESS = auto()  # It ran out of descriptors, or was suspended during the attempt.
 
 
 # A failure with one of these says nothing about the URL, so its row has no `change`.
@@ -40,7 +41,7 @@ NEVER_PROOF = frozenset(
 
 # Kinds of signature, beside the errors of faults.
 STATUS, REDIRECT = "status", "redirect"
-PAGE, ODD_PAGE = "page", "odd page"  # the latter failed a check, or differs from the last run's
+PAGE, ODD_PAGE = "page", "odd page"  # An odd page failed a check, or differs from the last run's.
 
 _UNANSWERED = frozenset({"dns", "connect", "timeout", "tls", "protocol"})
 _REPLIES = frozenset(
@@ -81,21 +82,21 @@ class Signature(NamedTuple):
         return self.detail == other.detail and (are_pages or self.kind == other.kind)
 
 
-PLAIN = Signature("")  # an answer that gives no reason for doubt
-RECOVERED = Signature("recovered")  # the first attempt failed, and a retry was answered
+PLAIN = Signature("")  # Such an answer gives no reason for doubt.
+RECOVERED = Signature("recovered")  # The first attempt failed, and a retry was answered.
 ANY_FAILURE = Signature("any failure")
-TIMEOUT = Signature("timeout")  # there was a connection, and then too little of an answer
+TIMEOUT = Signature("timeout")  # There was a connection, and then too little of an answer.
 
 
 class Sighting(NamedTuple):
     """The first attempt at one address, with how it or its latest retry ended."""
 
-    series: str  # the process, and whether it asked for a page or for robots.txt
-    serial: int  # it counts the first attempts of its series, so gaps show those that worked
-    at: float  # when it started
+    series: str  # It names the process, and whether that asked for a page or for robots.txt.
+    serial: int  # It counts the first attempts of its series, so gaps show those that worked.
+    at: float  # The attempt started then.
     host: str
-    crowd: int  # requests that were open then, itself included
-    server: str = ""  # the address, if it got as far as having one
+    crowd: int  # This many requests were open then, itself included.
+    server: str = ""  # This is the address, if the attempt got as far as having one.
     signature: Signature = PLAIN
 
 

@@ -39,7 +39,7 @@ def long_wait_fault(
     status: int | None, retry_after: float | None, asked: float, most: float
 ) -> Fault:
     """Returns the fault of an answer that asks us to wait for longer than RETRY_AFTER_MAX."""
-    if status == 503 and retry_after is not None:  # this is the site's state, and not our pace
+    if status == 503 and retry_after is not None:  # This is the site's state, and not our pace.
         detail = f"The server answered {status_name(status)}, and expects that for {asked:g} s."
         return Fault("http", detail, status=status)
     return wait_too_long_fault("rate limit" if retry_after is None else "Retry-After", asked, most)

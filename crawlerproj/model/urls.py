@@ -20,7 +20,7 @@ MAX_LINE = 64 * 1024
 _INVISIBLE = dict.fromkeys(
     [0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, *range(0x2066, 0x206A), 0xFEFF]
 )
-_JOINERS = "\u200c\u200d"  # letters need them in some scripts, so they go only at the ends
+_JOINERS = "\u200c\u200d"  # Letters need them in some scripts, so they go only at the ends.
 _WRAPPERS = {
     "<": ">", '"': '"', "'": "'", "`": "`", "(": ")", "“": "”", "‘": "’", "«": "»", "„": "“",
 }  # fmt: skip
@@ -38,7 +38,7 @@ _BARE_HOST = re.compile(
     re.IGNORECASE,
 )
 _OCTET = r"(?:1[0-9]{0,2}+|2(?:[0-4][0-9]?|5[0-5]?|[6-9]|)|[3-9][0-9]?+|0)"
-_UNCHANGED = "A-Za-z0-9_~.%+,=&;-"  # characters that a path or a query keeps as they are
+_UNCHANGED = "A-Za-z0-9_~.%+,=&;-"  # A path or a query keeps these characters as they are.
 # A line that has no decoration and that browsers would not respell, as most lines are.
 _PLAIN = re.compile(
     r"(https?://|)"
@@ -68,11 +68,12 @@ _RELATIVE = Fault("invalid_url", "This is not a full URL. If it is relative, giv
 
 
 class Address(NamedTuple):
-    url: str  # as browsers spell it, without credentials or fragment
-    host: str  # what the limits go by
+    url: str  # It is spelt as browsers do, without credentials or fragment.
+    host: str  # The limits go by this name.
     origin: str
-    auth: str | None = None  # an Authorization header made from user:password@
-    scheme_inferred: bool = False  # typed with no scheme: https first, http if nothing speaks TLS
+    auth: str | None = None  # This Authorization header is made from user:password@.
+    # It was typed with no scheme, so http is tried if nothing speaks TLS.
+    scheme_inferred: bool = False
 
 
 def trim(text: str) -> str:

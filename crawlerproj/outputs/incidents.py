@@ -79,12 +79,12 @@ class Group(NamedTuple):
     kind: str
     cause: str
     advice: str
-    host: str  # of a group with one host; empty for lines that are no URL
+    host: str  # It is set for a group with one host, unless its lines are no URLs.
     hosts: int
     rows: int
-    new: int  # of the rows, those that no summary has reported yet
-    new_hosts: int  # the hosts that have such rows
-    waiting: int  # the rows that have not yet lasted FAIL_AFTER runs
+    new: int  # No summary has reported these rows yet.
+    new_hosts: int  # This many hosts have such rows.
+    waiting: int  # These rows have not yet lasted FAIL_AFTER runs.
 
     def status(self, has_history: bool) -> str:
         """Returns a label that says whether the rows are new. It is empty on a first run."""
@@ -102,7 +102,7 @@ class Incidents:
         self._db.execute("PRAGMA temp_store = FILE")
         self._db.execute("CREATE TABLE entries (kind, cause, host, is_old, line, is_due)")
         self._batch: list[tuple[int, str, str, bool, int, bool]] = []
-        self._advice: dict[str, str] = {}  # by cause
+        self._advice: dict[str, str] = {}  # The key is the cause.
 
     def add_failure(self, row: Row, facts: RowFacts) -> None:
         error, verdict = str(row["error"]), verdict_of(row)

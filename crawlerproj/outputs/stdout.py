@@ -33,7 +33,7 @@ class StandardOutput:
     def __init__(self, descriptor: int = 1) -> None:
         self._descriptor, self._pending = descriptor, _Pending()
         self.is_terminal = os.isatty(descriptor)
-        self.printer: Callable[[str], None] | None = None  # prints above a progress bar
+        self.printer: Callable[[str], None] | None = None  # It prints above a progress bar.
 
     def open(self, spider: Spider) -> IO[bytes]:
         return self._pending  # type: ignore[return-value]

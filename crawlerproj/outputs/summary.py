@@ -15,14 +15,14 @@ from crawlerproj.verdicts.verdict import VERDICTS
 # A command sets this if it prints the summary, and then calls `Summary.on_delivered` itself.
 PRINTS_SUMMARY = "CRAWLERPROJ_PRINTS_SUMMARY"
 CHANGES = ("broke", "replaced", "fixed", "changed", "new")
-OLD_NAMED = 5  # groups or anchors that have been reported before
+OLD_NAMED = 5  # This many groups or anchors that were reported before are named.
 
 # A `GroupReader` returns the first rows of a group, up to the given number.
 GroupReader = Callable[[Group, int], Iterable[tuple[Row, RowFacts]]]
 
 _FEW_URLS = 3
-_URLS_IN_AN_ALERT = 300  # shared among its new incidents
-_OLD_COUNTED = 25  # old groups that get at least a line
+_URLS_IN_AN_ALERT = 300  # An alert's new incidents share these.
+_OLD_COUNTED = 25  # This many old groups get at least a line.
 _LONGEST_URL = 500
 _OUR_TROUBLES = {
     Cause.RESOLVER: "This machine's name resolver does not answer; check the network and DNS.",
@@ -47,7 +47,8 @@ class Findings:
     """The failures and alerts that the summary names."""
 
     incident_lines: list[str] = field(default_factory=list)
-    anchors: list[BrokenLink] = field(default_factory=list)  # with the check missing_anchor
+    # Only the check missing_anchor gives these.
+    anchors: list[BrokenLink] = field(default_factory=list)
     anchor_count: int = 0
     fail_after: int = 1
 
@@ -60,7 +61,7 @@ class Summary:
     seconds: float | None = None
     is_complete: bool = False
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)  # notes that even a quiet run prints
+    warnings: list[str] = field(default_factory=list)  # Even a quiet run prints these.
     findings: Findings = field(default_factory=Findings)
     report_path: str | None = None
     on_delivered: Callable[[], None] = lambda: None  # It marks the alerts as reported.

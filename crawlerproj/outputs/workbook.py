@@ -23,7 +23,7 @@ from crawlerproj.outputs.tables import TIME_COLUMNS, FeedColumn, SpooledRows, fl
 
 logger = logging.getLogger(__name__)
 
-SHEET_ROWS = 1_048_575  # below the header
+SHEET_ROWS = 1_048_575  # This many fit below the header.
 
 _MOST_COLUMNS, _CELL_UNITS = 16_384, 32_767  # Excel counts UTF-16 units
 _EXACT = 10**15  # Excel keeps 15 digits

@@ -126,13 +126,14 @@ def files_in_styles(css: str) -> list[str]:
             blocks.pop()
         elif isinstance(part, list):
             blocks.append(_files_and_blocks(part))
-        elif part.strip() and not part.lstrip().startswith("#"):  # an element of the page itself
+        elif part.strip() and not part.lstrip().startswith("#"):
+            # A leading "#" would name an element of the page itself.
             found.append(part)
     return found
 
 
 def _files_and_blocks(tokens: list[Any]) -> Iterator[str | list[Any]]:
-    opening = None  # the at-rule or property that the present statement began with
+    opening = None  # This is the at-rule or property that the present statement began with.
     for token in tokens:
         kind = token.type
         if kind == "{} block":

@@ -19,7 +19,7 @@ from crawlerproj.verdicts.checks.answer import MOST_READ, Answer
 from crawlerproj.verdicts.checks.table import POLICY_CHECKS, SENT_HOME, first_failure
 from crawlerproj.verdicts.checks.walls import bot_wall
 
-SAMPLES_KEY = "crawlerproj_samples"  # where a response keeps what probes have found
+SAMPLES_KEY = "crawlerproj_samples"  # A response keeps what probes have found under this key.
 
 _SNIFFED = 4096  # bytes
 _DAY = 24 * 3600
@@ -65,7 +65,7 @@ class Checker:
         if SENT_HOME in names:  # It fails only a response that has been given samples.
             self._page_checks |= {"soft_404"}
         self._cert_min_days = settings["CERT_MIN_DAYS"]
-        self.fields = sorted(names & {"noindex", "canonical"})  # what `check` must be given
+        self.fields = sorted(names & {"noindex", "canonical"})  # `check` must be given these.
 
     def check(self, item: UrlItem, fetch: Fetch, response: Response, fields: Row) -> None:
         if not (self._page_checks or self._policies):

@@ -19,17 +19,17 @@ from crawlerproj.pages.title import title_of
 from crawlerproj.pages.visible_text import visible_text
 from crawlerproj.verdicts.replacement import PageFingerprint
 
-_MOST_CHARACTERS = 2000  # of a description or a heading
+_MOST_CHARACTERS = 2000  # This limits a description or a heading.
 _ALL_TEXT = ("text/plain", "text/markdown")
 
 
 class Parts(NamedTuple):
     """What to read from a response, beside its title."""
 
-    outline: bool = False  # a page's metadata, first heading and `is_shell`
+    outline: bool = False  # This asks for a page's metadata, first heading and `is_shell`.
     links: bool = False
-    assets: bool = False  # among the links
-    anchors: bool = False  # its own, and the fragments of its links
+    assets: bool = False  # This counts assets among the links.
+    anchors: bool = False  # This asks for its own anchors, and the fragments of its links.
     visible_text: bool = False
     main_text: bool = False
     fingerprint: bool = False
@@ -45,22 +45,23 @@ class Content:
     """What was read from a response. A part that was not wanted or not found has its default."""
 
     title: str | None = None
-    robots: frozenset[str] = frozenset()  # the directives of its meta tags
-    base: str | None = None  # what its references are relative to
-    canonical: str | None = None  # as written
+    robots: frozenset[str] = frozenset()  # These are the directives of its meta tags.
+    base: str | None = None  # Its references are relative to this.
+    canonical: str | None = None  # It is kept as written.
     description: str | None = None
     h1: str | None = None
     is_shell: bool = False
     has_password_field: bool = False
-    referrer_policy: str | None = None  # of its meta tag
+    referrer_policy: str | None = None  # Its meta tag gives this.
     links: list[Link] = field(default_factory=list)
     anchors: list[str] | None = None  # None if the markup does not show them all
     visible_text: str | None = None
     main_text: str | None = None
     fingerprint: PageFingerprint | None = None
-    columns: Row = field(default_factory=dict)  # of [extract]
-    misfits: dict[str, str] = field(default_factory=dict)  # sentences on values of a wrong type
-    shortfalls: list[str] = field(default_factory=list)  # sentences on what was left unread
+    columns: Row = field(default_factory=dict)  # These are the columns of [extract].
+    # These sentences describe values of a wrong type.
+    misfits: dict[str, str] = field(default_factory=dict)
+    shortfalls: list[str] = field(default_factory=list)  # These sentences say what was left unread.
 
     @classmethod
     def blank(cls, wanted: Parts) -> "Content":

@@ -15,7 +15,7 @@ from crawlerproj.config.values import flag
 from crawlerproj.items import Row
 from crawlerproj.pages.document import Document
 
-_MOST_CHARACTERS = 32 << 20  # of one column
+_MOST_CHARACTERS = 32 << 20  # This limits one column.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Separators of thousands are left out, since 1,234 and 1.234 mean different numbers by country.
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")

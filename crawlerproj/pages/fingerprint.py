@@ -12,7 +12,7 @@ from crawlerproj.pages.text import content_type, is_html, media_type, text_of
 from crawlerproj.verdicts.replacement import PageFingerprint, sketch
 
 _MOST_BYTES = 2 << 20
-_SHORT_MESSAGE = 200  # bytes of plain text that may have taken a page's place
+_SHORT_MESSAGE = 200  # Plain text of so few bytes may have taken a page's place.
 _SAMPLED_WORDS = 600
 _LINKS_AT_EACH_END = 8
 # `head` is not here, as the parser leaves `nav` and `main` in it if no `body` tag comes first.

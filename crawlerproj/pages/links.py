@@ -16,7 +16,7 @@ from crawlerproj.pages.text import one_line
 from crawlerproj.verdicts.checks.addresses import file_ending
 
 _LABEL = 200
-_MOST_CHARACTERS = 32 << 20  # of all a page's links, each of which may repeat a long base
+_MOST_CHARACTERS = 32 << 20  # This limits all of a page's links, since each may repeat a long base.
 _OTHER_SCHEME = re.compile(r"[\x00- ]*(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 # Cloudflare's hidden e-mail addresses, which its script replaces, and its hidden links for bots.
 _NEVER_REQUESTED = re.compile(r"https?://[^/]+/cdn-cgi/(?:l/email-protection|content\?)")

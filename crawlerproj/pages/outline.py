@@ -20,7 +20,7 @@ MOST_REFERENCES = 100_000
 
 _SHELL_TEXT = 200
 _INVISIBLE = frozenset({"script", "style", "noscript", "title", "svg"})
-_BREAKS = frozenset({"br", "div", "p"})  # between the words of a heading
+_BREAKS = frozenset({"br", "div", "p"})  # These separate the words of a heading.
 
 
 class Reference(NamedTuple):
@@ -38,7 +38,7 @@ class Outline:
         self.description: str | None = None
         self.referrer_policy: str | None = None
         self.robots: set[str] = set()
-        self.heading: list[str] = []  # the pieces of the first h1 that has text
+        self.heading: list[str] = []  # These are the pieces of the first h1 that has text.
         self.references: list[Reference] = []
         self.anchors: set[str] = set()
         self.has_password_field = self.has_more_references = False
@@ -46,7 +46,8 @@ class Outline:
         self._wants_assets = wants_assets
         self._has_scripts = self._is_in_heading = False
         self._visible = self._hidden_depth = 0
-        self._template_depth = 0  # of those whose content is not part of the page
+        # This counts only templates whose content is not part of the page.
+        self._template_depth = 0
         self._label: list[str] | None = None
         self._styles: list[str] | None = None
 
@@ -66,7 +67,8 @@ class Outline:
             self._refer(href, Use.FILE)
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        if attributes and "id" in attributes:  # also in a template, which a script may show
+        # An id counts in a template too, since a script may show that.
+        if attributes and "id" in attributes:
             self.anchors.add(attributes["id"])
         if tag == "template" and (self._template_depth or "shadowrootmode" not in attributes):
             self._template_depth += 1

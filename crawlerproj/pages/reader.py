@@ -24,7 +24,7 @@ from crawlerproj.pages.workers import ParserProcesses
 # Within these limits, the worst markup takes the parsers about a tenth of a second.
 _SMALL_BYTES, _SMALL_TAGS, _SMALL_STYLESHEET = 64 * 1024, 2000, 16 * 1024
 _SLOW_QUERY = re.compile(r"re:|preceding|following|~")  # These may be slow on any page.
-_SLICE = 0.02  # seconds of parsing in one iteration of the event loop
+_SLICE = 0.02  # One iteration of the event loop parses for this many seconds.
 _MOST_WAITING = 16 << 20
 _LEAST_WEIGHT = 128 * 1024  # A page counts as at least this, so that thousands cannot queue.
 _NOT_TEXT = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
@@ -83,8 +83,8 @@ class PageReader:
         self._has_slow_query = _has_slow_query(arguments.extract)
         self._workers = ParserProcesses(settings["PARSE_TIMEOUT"])
         self._for_worker = _ParseQueue(_worker_count(settings["PROCESSES"]))
-        self._for_loop = 0  # pages that wait for a later iteration of the loop
-        self._spent = 0.0  # seconds spent on parsing in this iteration
+        self._for_loop = 0  # These pages wait for a later iteration of the loop.
+        self._spent = 0.0  # This many seconds went on parsing in this iteration.
         self._contents: WeakKeyDictionary[Response, Content] = WeakKeyDictionary()
 
     def is_full(self) -> bool:

@@ -12,7 +12,7 @@ from scrapy.http import Response
 from crawlerproj.model.urls import MAX_LINE
 from crawlerproj.pages.text import ascii_compatible, is_html, text_of
 
-_START = 32 * 1024  # bytes that are always searched
+_START = 32 * 1024  # This many bytes are always searched.
 _LONGEST_HEAD = 512 * 1024
 _MOST_TAGS = 5000
 _FED_AT_ONCE = 256
@@ -28,7 +28,7 @@ _CONTENT = re.compile(
 
 class Refresh(NamedTuple):
     delay: float
-    url: str  # with its fragment, of any scheme
+    url: str  # It keeps its fragment, and may have any scheme.
 
 
 def refresh_of(response: Response) -> Refresh | None:

@@ -10,7 +10,7 @@ from crawlerproj.pages.text import ascii_compatible, encoding_of, one_line
 
 _MOST = 2000
 _SEARCHED = 2 << 20
-_GUESSED_FROM = 32 * 1024  # bytes after the title
+_GUESSED_FROM = 32 * 1024  # The encoding is guessed from this many bytes after the title.
 _ANY_TITLE = re.compile(rb"<title", re.IGNORECASE)
 # Each alternative runs to the end of the input if it must, which keeps the search linear.
 _TOKEN = re.compile(
@@ -37,14 +37,15 @@ def title_of(response: Response) -> str | None:
     else:
         text = to_unicode(raw, encoding_of(response, found.start() + _GUESSED_FROM))
     if "&" in text:
-        text = unescape(re.sub(r"&#[0-9]{10,}", "\ufffd", text))  # too long for int()
+        # Such a number is too long for int().
+        text = unescape(re.sub(r"&#[0-9]{10,}", "\ufffd", text))
     return one_line(text, _MOST) or None
 
 
 def _find(body: bytes) -> re.Match[bytes] | None:
     if not _ANY_TITLE.search(body, 0, _SEARCHED):  # This is far quicker than the loop below.
         return None
-    foreign = 0  # open elements, such as <svg>, that have a <title> of their own
+    foreign = 0  # This counts open elements, such as <svg>, that have a <title> of their own.
     for token in _TOKEN.finditer(body, 0, _SEARCHED):
         match token.lastgroup:
             case "title" if not foreign:

@@ -20,7 +20,8 @@ _WITHIN_A_LINE = re.compile(
 _HIDING_STYLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 _BUTTONS = ("submit", "button", "reset")
 _FRAME_TAGS = frozenset({"nav", "footer", "aside", "select"})
-_FRAME_NAME = re.compile(r"(?:site-?)?footer|cookie|consent")  # how such a class or id begins
+# Such a class or id begins like this.
+_FRAME_NAME = re.compile(r"(?:site-?)?footer|cookie|consent")
 # The checks run on the event loop, and the parser's time grows with the square of the nesting.
 _FIRST_TAGS = re.compile(r"(?:[^<]*+<){10000}")
 
@@ -30,7 +31,8 @@ class _Collector:
 
     def __init__(self) -> None:
         self._pieces: list[str] = []
-        self._hidden_depth = 0  # elements that are open within a hidden one, itself included
+        # This counts the open elements within a hidden one, itself included.
+        self._hidden_depth = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         if self._hidden_depth or _is_hidden(tag, attributes):
@@ -60,8 +62,9 @@ class _LineCollector:
 
     def __init__(self) -> None:
         self._text = PageText([], [], [])
-        self._pieces: list[str] = []  # of the current line
-        self._heading_start: int | None = None  # the place of the open heading's first line
+        self._pieces: list[str] = []  # These make up the current line.
+        # This is the index of the open heading's first line.
+        self._heading_start: int | None = None
         # Each counts the open elements within such an element, that one included.
         self._hidden_depth = self._frame_depth = 0
         self._is_in_link = False
@@ -118,7 +121,7 @@ def _is_frame(tag: str, attributes: Mapping[str, str]) -> bool:
 def _is_hidden(tag: str, attributes: Mapping[str, str]) -> bool:
     if tag in _NEVER_SHOWN or (tag == "dialog" and "open" not in attributes):
         return True
-    if not attributes or tag in ("html", "body"):  # hidden only until a script has run
+    if not attributes or tag in ("html", "body"):  # These are hidden only until a script has run.
         return False
     return "hidden" in attributes or bool(_HIDING_STYLE.search(attributes.get("style", "")))
 

@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
-HEADER = 8  # bytes of length before each message
+HEADER = 8  # Each message begins with its length in this many bytes.
 
-_GRACE = 3  # seconds to hand over what was read, before the process is ended
+_GRACE = 3  # A process gets these seconds to hand over what it has read, and is then ended.
 
 
 def over_budget(seconds: float) -> str:

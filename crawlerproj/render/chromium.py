@@ -66,7 +66,7 @@ class Chromium:
     """One browser process, launched on creation. Each tab has its own context and cookies."""
 
     def __init__(self, crawler: Crawler, executable: str, notify: Callable[[str], None]) -> None:
-        logging.getLogger("scrapy-playwright").setLevel(logging.ERROR)  # rows say what failed
+        logging.getLogger("scrapy-playwright").setLevel(logging.ERROR)  # Rows say what failed.
         self._agent = crawler.settings["USER_AGENT"] or None
         self._handler: Any = ScrapyPlaywrightDownloadHandler.from_crawler(crawler)
         config = self._handler.config

@@ -29,13 +29,13 @@ class PageRequest(NamedTuple):
     """One hop of a request that the browser wants to send."""
 
     id: str
-    earlier_hop: str | None  # the id of the request that was redirected here
+    earlier_hop: str | None  # This is the id of the request that was redirected here.
     kind: str  # Chromium's type of resource, or "Icon" or "Frame"
     url: str
     method: str
-    headers: dict[str, str]  # with names in lower case
+    headers: dict[str, str]  # The names are in lower case.
     body: bytes
-    fragment: str = ""  # with its "#"
+    fragment: str = ""  # It includes its "#".
 
 
 class Interceptor:
@@ -69,7 +69,7 @@ class Interceptor:
     async def refuse(self, request: PageRequest) -> None:
         # For a navigation, this reason alone leaves the page as it is.
         reason = "Aborted" if request.kind in ("Document", "Frame") else "BlockedByClient"
-        with suppress(PlaywrightError):  # the page has gone, or has called the request off
+        with suppress(PlaywrightError):  # The page has gone, or has called the request off.
             await self._session.send(
                 "Fetch.failRequest", {"requestId": request.id, "errorReason": reason}
             )

@@ -5,19 +5,19 @@ from typing import NamedTuple
 _QUIET_SNAPSHOTS = 5  # This is a count and not a time, so that a busy machine waits longer.
 _BLANK_WAIT = 1  # A blank page may be doing work that we cannot see, as in a web worker.
 _MAX_TIMER_WAIT = 3
-_MAX_WAIT = 5  # some pages never settle
+_MAX_WAIT = 5  # Some pages never settle.
 _MAX_WAIT_IF_BARE = 10
 _BARE = 200  # A page with fewer visible characters is still waiting for its content.
-_MAX_SHARE = 0.8  # of the page's time
+_MAX_SHARE = 0.8  # This is a share of the page's time.
 
 
 class Snapshot(NamedTuple):
     """The state of the page at one moment."""
 
     is_loaded: bool
-    changes: int  # to the document so far
+    changes: int  # The document has changed this often so far.
     visible: int  # characters
-    next_timer: float | None  # in seconds from now
+    next_timer: float | None  # It is due in this many seconds.
 
 
 class Traffic(NamedTuple):

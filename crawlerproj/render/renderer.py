@@ -42,7 +42,7 @@ class Renderer:
             check_wait_for(selector)
         self._executable = find_browser(crawler.settings["RENDER_BROWSER"])
         self._browser: Browser | None = None
-        self._pages = 0  # in the browser, or waiting for a tab with their bodies in memory
+        self._pages = 0  # These are in the browser, or wait for a tab with their bodies in memory.
         self._most_pages: int = _WAITING_PER_TAB * crawler.settings["RENDER_MAX_PAGES"]
 
     def is_full(self) -> bool:

@@ -22,7 +22,7 @@ from crawlerproj.render.readiness import Traffic
 from crawlerproj.transport.errors import FetchError
 
 _MAX_PER_PAGE = 500
-_POLLING_AFTER = 3  # a path that is asked for again this many seconds later is being polled
+_POLLING_AFTER = 3  # A path that is asked for again this many seconds later is being polled.
 _DENIALS = REFUSALS | {401, 403}
 # These come from libcurl or from the user's settings, as they did for the document.
 _OVERRIDDEN_HEADERS = (
@@ -86,7 +86,7 @@ class Subrequests:
     ) -> None:
         self._network = network
         self._page: Fetch = request.meta[META_KEY]
-        self._login = request.headers.get(b"Authorization")  # as from HTTPAUTH_USER
+        self._login = request.headers.get(b"Authorization")  # HTTPAUTH_USER sets this, for example.
         self._from_public = self._page.from_public or came_from_public(page, self._page)
         self._meta = {"verbatim_url": True, "download_timeout": timeout}
         if "proxy" in request.meta:
@@ -150,7 +150,7 @@ class Subrequests:
         if "truncated" in response.flags:
             raise _Refused("over DOWNLOAD_MAXSIZE")
         if response.status in REDIRECTS and (location := header(response, b"Location")):
-            resolve(fetch.url, location)  # raises ValueError for any but an http(s) URL
+            resolve(fetch.url, location)  # This raises ValueError for any but an http(s) URL.
             from_public = fetch.from_public or came_from_public(response, fetch)
             self._redirected[asked.id] = _Redirected(from_public, fetch.target.is_anonymous)
         return response
@@ -192,7 +192,8 @@ class Subrequests:
             async with self._queues[fetch.host]:
                 await frontier.open(fetch)
         state = frontier.host(fetch.host).state
-        if state.skip_reason and frontier.now() < state.skip_until:  # as after a long Retry-After
+        # A long Retry-After leads here.
+        if state.skip_reason and frontier.now() < state.skip_until:
             raise _Refused(state.skip_reason.error)
 
     def _is_poll(self, request: Request) -> bool:

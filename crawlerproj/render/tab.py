@@ -34,7 +34,7 @@ _MEDIA = frozenset({"Image", "Media", "Font", "TextTrack"})
 _NEVER_LOADED = frozenset(
     {"Frame", "Icon", "Ping", "CSPViolationReport", "Manifest", "EventSource"}
 )
-_BARRED_BY_CORS = "net::ERR_FAILED"  # our own refusals have other codes
+_BARRED_BY_CORS = "net::ERR_FAILED"  # Our own refusals have other codes.
 _CRASH = Fault("render", "The browser's renderer crashed.", retryable=True)
 
 _STATE_SCRIPT = files(__package__).joinpath("page_state.js").read_text()
@@ -60,7 +60,7 @@ TabResult = Shown | Departure | Fault
 
 class TabOptions(NamedTuple):
     wait_for: str | None
-    refused: frozenset[str]  # types of resource
+    refused: frozenset[str]  # These types of resource are not loaded.
     may_leave: bool
     keeps_cookies: bool
     max_size: int
@@ -109,7 +109,7 @@ class Tab:
             await self._interceptor.start(self._handle)
             self._state = await PageState.install(page, session)
             await _restore_storage(page, self._request)
-        except PlaywrightError as error:  # scrapy-playwright would log it and go on
+        except PlaywrightError as error:  # scrapy-playwright would log it and go on.
             self._end(browser_fault("The browser failed", error))
         self._readiness = Readiness(self.clock.now(), self._seconds, not self._selector)
         self.is_open.set_result(None)
@@ -189,9 +189,10 @@ class Tab:
 
 
 def browser_fault(what: str, error: BaseException) -> Fault:
-    own_words = re.findall(r"\]\[err\] (.+)", str(error))  # from the browser's standard error
+    # These come from the browser's standard error.
+    own_words = re.findall(r"\]\[err\] (.+)", str(error))
     reason = (own_words[-1:] or str(error).strip().splitlines() or [type(error).__name__])[0]
-    reason = re.sub(r"^\w+\.\w+: ", "", reason)  # the name of Playwright's call
+    reason = re.sub(r"^\w+\.\w+: ", "", reason)  # This drops the name of Playwright's call.
     return Fault("render", f"{what}: {reason[:200].rstrip('.')}.", retryable=True)
 
 
@@ -254,7 +255,7 @@ async def _restore_storage(page: Page, request: Request) -> None:
     if stored := request.meta.get(_STORAGE_KEY, {}).get(fetch.origin):
         await page.add_init_script(_WRITE_STORAGE % json.dumps(stored))
     for cookie in cookies_of_host(fetch):
-        with suppress(PlaywrightError):  # one that a browser would have refused
+        with suppress(PlaywrightError):  # A browser would have refused this one.
             await page.context.add_cookies(
                 [
                     {

@@ -61,7 +61,8 @@ class CallerSource(ListSource):
     def step(self) -> bool:
         if self._is_paced and self._is_far_ahead():
             return False
-        has_broken = self._has_broken  # read first: the thread sets it after its last entry
+        # This is read first, since the thread sets it after its last entry.
+        has_broken = self._has_broken
         if super().step():
             return True
         if has_broken and self._is_idle():
@@ -99,7 +100,7 @@ class CallerSource(ListSource):
 
     def _received(self) -> Iterator[Entry]:
         with suppress(OSError):
-            self._socket.sendall(b"\n")  # asks for the list
+            self._socket.sendall(b"\n")  # This asks for the list.
             for number, line in enumerate(self._socket.makefile("rb"), 1):
                 if line == LIST_ENDED and number == 1:
                     raise _NoItems("The iterable is empty.")

@@ -18,7 +18,7 @@ from crawlerproj.outputs.logs import hide_in_logs, prepare_log_file
 
 class Configuration(NamedTuple):
     arguments: Arguments
-    given: dict[str, Any]  # the arguments that the user named
+    given: dict[str, Any]  # The user has named these arguments.
     secrets: frozenset[str]
     notices: list[str]
 

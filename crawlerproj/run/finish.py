@@ -24,7 +24,7 @@ from crawlerproj.run.loop import COMMIT_INTERVAL, RunLoop
 from crawlerproj.run.notices import how_to_resume
 from crawlerproj.run.setup import Run
 
-_PIPE_WAIT, _PIPE_RATE = 0.3, 10_000  # after a stop, a pipe is read while it keeps this pace
+_PIPE_WAIT, _PIPE_RATE = 0.3, 10_000  # After a stop, a pipe is read while it keeps this pace.
 _STOPPED_BY = {DEADLINE: "deadline", FINISHED: "finished", OFFLINE: "offline"}
 
 
@@ -42,7 +42,7 @@ async def finish_run(run: Run, loop: RunLoop) -> Summary:
         summary.code, summary.reason = explain(error)
         # After a failed write, the batch may hold a page without its links.
         if loop.has_begun and not isinstance(error, sqlite3.Error):
-            with suppress(Exception):  # what has been fetched can still be resumed from
+            with suppress(Exception):  # What has been fetched can still be resumed from.
                 run.recorder.flush()
                 run.ledger.commit()
     finally:

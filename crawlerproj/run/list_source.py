@@ -11,18 +11,18 @@ from crawlerproj.inputs.opening import is_pipe, open_list
 from crawlerproj.model.exits import UsageError
 from crawlerproj.run.seeder import Seeder
 
-_MOST_CHARACTERS = 4 << 20  # in the entries that wait in memory
+_MOST_CHARACTERS = 4 << 20  # This bounds the entries that wait in memory.
 _BATCH_AFTER_A_STOP = 4500  # No request is kept waiting by a large batch any more.
 
 
 class Source(Protocol):
     """Hands the entries of a list to the seeder, a batch at a time."""
 
-    count: int  # entries so far
-    listing: Listing | None  # how it was read, once that is known
-    is_whole: bool  # no part of the list has been missed
-    needs_requests: bool  # it makes no progress until fetching has begun
-    may_block: bool  # a pipe, which may stay silent for any length of time
+    count: int  # This counts the entries so far.
+    listing: Listing | None  # This says how it was read, once that is known.
+    is_whole: bool  # No part of the list has been missed.
+    needs_requests: bool  # It makes no progress until fetching has begun.
+    may_block: bool  # It is a pipe, which may stay silent for any length of time.
 
     @property
     def is_done(self) -> bool: ...

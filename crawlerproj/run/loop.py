@@ -28,8 +28,8 @@ class RunLoop:
         self._frontier = FrontierService.of(run.crawler).frontier
         self._committed_at, self._committed_changes = 0.0, -1
         self._lines_seen, self._line_seen_at = 0, 0.0
-        self.has_begun = False  # fetching
-        self.is_seeded = False  # with the whole list
+        self.has_begun = False  # It is True once fetching has begun.
+        self.is_seeded = False  # It is True once the whole list is queued.
 
     @property
     def is_congested(self) -> bool:
@@ -59,7 +59,7 @@ class RunLoop:
             if is_busy:
                 await asyncio.sleep(_REST_TIME if len(run.scheduler) else 0)
             elif self._is_done():
-                if run.prover.portals:  # the URLs that led to one have no result
+                if run.prover.portals:  # The URLs that led to one have no result.
                     run.shutdown.stop(OFFLINE)
                 return
             else:
@@ -158,9 +158,10 @@ class RunLoop:
     async def _wait_for_news(self) -> None:
         run = self._run
         if self.is_seeded:
-            is_imminent = not len(run.scheduler) and not self._frontier.open  # the end
+            is_imminent = not len(run.scheduler) and not self._frontier.open  # The end may be near.
         else:
-            is_imminent = not (run.source.needs_requests or run.source.may_block)  # more lines
+            # More lines may be near.
+            is_imminent = not (run.source.needs_requests or run.source.may_block)
         wait = _SHORT_WAIT if is_imminent else COMMIT_INTERVAL
         timer = asyncio.get_running_loop().call_later(wait, run.has_news.set)
         await run.has_news.wait()

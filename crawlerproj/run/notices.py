@@ -7,7 +7,7 @@ from crawlerproj.outputs.wording import duration_text
 from crawlerproj.run.setup import Run
 
 _LINES_SAMPLED = 50
-_NEED_A_JOBDIR = {"FAIL_AFTER": 1, "REFETCH_AFTER": 0}  # each with the value that does nothing
+_NEED_A_JOBDIR = {"FAIL_AFTER": 1, "REFETCH_AFTER": 0}  # Each has the value that does nothing.
 
 
 def opening_notices(run: Run) -> list[str]:

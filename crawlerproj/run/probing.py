@@ -31,7 +31,7 @@ _WALLS = frozenset({"parked", "bot_wall", "login_wall"})  # These are the same f
 _FOLDERS, _MOST_FOLDERS = 3, 5
 _MOST_QUERIES = 3  # URLs of one origin that are probed with another id
 _MOST_HOPS = 5
-_MOST_FAILURES = 2  # pages wait for a probe, and one that hangs takes the whole timeout
+_MOST_FAILURES = 2  # Pages wait for a probe, and one that hangs takes the whole timeout.
 _REMEMBERED_BYTES = 24 << 20
 _BYTES_PER_ORIGIN = 1000
 _LAST_PART = re.compile(r"(.*/)([^/]+?)(\.[a-zA-Z]{2,5}|/*)")
@@ -65,9 +65,9 @@ class _Probed:
 
     folders: list[str] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
-    fallbacks: list[Sample] = field(default_factory=list)  # that are its app's home page
+    fallbacks: list[Sample] = field(default_factory=list)  # These samples are its app's home page.
     queries: dict[str, Sample | None] = field(default_factory=dict)
-    heeded: set[str] = field(default_factory=set)  # the queries whose id is seen to matter
+    heeded: set[str] = field(default_factory=set)  # The id in these queries is seen to matter.
     failures: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -139,7 +139,7 @@ class Prober:
 
     async def _probe(self, probed: _Probed, pattern: _Pattern, page: Fetch) -> None:
         async with probed.lock:
-            if not probed.wants(pattern):  # another page has had it probed meanwhile
+            if not probed.wants(pattern):  # Another page has had it probed meanwhile.
                 return
             try:
                 if pattern.is_query:
@@ -149,7 +149,8 @@ class Prober:
                     probed.folders.append(pattern.key)
             except _NoAnswer:
                 probed.failures += 1
-            self._origins[address_of(pattern.before).origin] = probed  # counts its new size
+            # This makes the cache count its new size.
+            self._origins[address_of(pattern.before).origin] = probed
 
     async def _probe_query(self, pattern: _Pattern, page: Fetch) -> Sample | None:
         url, name = pattern.missing()
@@ -191,7 +192,7 @@ class Prober:
             address,
             from_public=page.from_public,
             external=page.target.external,
-            is_anonymous=address.host != page.target.address.host,  # a redirect led here
+            is_anonymous=address.host != page.target.address.host,  # A redirect led here.
             is_direct=True,
         )
         fetch = Fetch.of(target)

@@ -39,8 +39,8 @@ from crawlerproj.verdicts.evidence import text_evidence
 
 logger = logging.getLogger("crawlerproj")
 
-_STREAM_PATIENCE = 20  # a reader should not wait longer for rows while nothing has worked
-_TASK_LAG = 6  # a worker reports when its task ends
+_STREAM_PATIENCE = 20  # A reader should not wait longer for rows while nothing has worked.
+_TASK_LAG = 6  # A worker reports when its task ends.
 _EARLIER_PER_BATCH, _EARLIER_KEPT = 12, 48
 _PAGE_CHECKS = ("bot_wall", "login_wall", "parked", "soft_404", "error_page", "wrong_type")
 _NAMES = {Cause.RESOLVER: "The name resolver", Cause.PROXY: "The proxy"}
@@ -96,10 +96,11 @@ class Prover:
         stored, now = item.result, time.monotonic()
         if stored.is_admitted or stored.target is None:
             return True
-        if stored.sighting is None and stored.id > 0:  # nothing was sent, as for a hit of the cache
+        # Nothing was sent, as for a hit of the cache.
+        if stored.sighting is None and stored.id > 0:
             return True
         result = self._result_of(item, stored.target, now)
-        if stored.target.is_look:  # the warning quotes it, so that a wrong login shows as such
+        if stored.target.is_look:  # The warning quotes it, so that a wrong login shows as such.
             self._latest_look = item.get("detail") or f"One ends at {result.final_host}."
         if self._look.take(result, now):
             return not self._confirms_later(item, result)

@@ -26,7 +26,7 @@ from crawlerproj.verdicts.evidence import text_evidence
 from crawlerproj.verdicts.tally import Tally
 from crawlerproj.verdicts.verdict import UNPROVEN
 
-_FINGERPRINT: Final = "recipe"  # its key in a result's stored notes
+_FINGERPRINT: Final = "recipe"  # This is its key in a result's stored notes.
 _OF_THE_CONTENT = ("status", "content_type", "bytes", "truncated", "title")
 
 
@@ -47,7 +47,7 @@ class Recorder:
         self._is_conditional = ledger.has_history and settings["CONDITIONAL_REQUESTS"]
         self._results, self._saves_to = Results(ledger), arguments.save
         self._batch: list[StoredResult] = []
-        self._large: deque[Iterator[None]] = deque()  # results that are stored in steps
+        self._large: deque[Iterator[None]] = deque()  # These results are stored in steps.
         # A 304 must not keep a page that was stored with its refresh unread, or unchecked.
         refreshes = settings["REDIRECT_ENABLED"] and settings["METAREFRESH_ENABLED"]
         longest = f"{settings['METAREFRESH_MAXDELAY']:g}" if refreshes else "none"
@@ -66,11 +66,13 @@ class Recorder:
         self.expectations = expectations_of(ledger.state)
         self._checks_assets, self._renders = arguments.assets, arguments.render != "never"
         self._checks_anchors = "missing_anchor" in arguments.checks
-        self.outcomes: Counter[str] = Counter()  # of the URLs settled in this session
-        self.tally = Tally() if settings["METRICS_FILE"] else None  # of the same, for live metrics
+        # This counts the URLs that were settled in this session.
+        self.outcomes: Counter[str] = Counter()
+        # Live metrics need a tally of those too.
+        self.tally = Tally() if settings["METRICS_FILE"] else None
 
     def record(self, result: FetchResult, item: Row, stage: Stage) -> None:
-        if not self._db.in_transaction:  # a full disk has rolled it back, and the run is ending
+        if not self._db.in_transaction:  # A full disk has rolled it back, and the run is ending.
             return
         if stage and self._graph and needs_steps(result):
             self._large.append(self._record_in_steps(self._graph, result, item, stage))
@@ -179,7 +181,7 @@ class Recorder:
             return None
         if last and "page" not in notes and _is_page(last[0]):
             return None  # Version 1.1 stored it, with no fingerprint and no check for error pages.
-        if "nofollow" in notes:  # its links were not stored, and this run may follow them
+        if "nofollow" in notes:  # Its links were not stored, and this run may follow them.
             return None
         if fetch.wants_text and not self.expectations.can_judge_by(notes):
             return None
@@ -215,7 +217,7 @@ class Recorder:
             notes["headers"] = result.saved_headers
         if ("validators" in notes or "headers" in notes) and (before := result.untouched):
             changed = {n: before[n] for n in self._kept_on_304 if before[n] != item.get(n)}
-            if changed:  # the pipelines will want it as the server gave it
+            if changed:  # The pipelines will want it as the server gave it.
                 notes["untouched"] = changed
         if result.links is not None:
             notes["searched"] = (result.untouched or item)["final_url"]
@@ -248,7 +250,7 @@ def _is_renewed(column: str, of_the_304: object, stored: object) -> bool:
     """Returns True if a 304's headers overrule a stored column."""
     if not of_the_304:
         return False
-    if column == "canonical":  # a stored one is the page's own, which goes before a header's
+    if column == "canonical":  # A stored one is the page's own, which goes before a header's.
         return stored is None
     if column.startswith("header:"):
         return column.lower() not in OF_THE_BODY

@@ -41,10 +41,10 @@ class Seeder:
         recorder: Recorder,
         graph: Graph | None,
         stream_queue: StreamQueue | None,
-        scheduler: Scheduler | None,  # none in a dry run
+        scheduler: Scheduler | None,  # A dry run has none.
         headers: RequestHeaders,
         reuse: ResultReuse,
-        on_known: Callable[[Sequence[Target]], None],  # gets URLs that have a stored result
+        on_known: Callable[[Sequence[Target]], None],  # It gets the URLs that have a stored result.
     ) -> None:
         self._state, self._lines, self._arguments = ledger.state, lines, arguments
         self._recorder, self._graph, self._stream_queue = recorder, graph, stream_queue
@@ -53,7 +53,7 @@ class Seeder:
         self._reuse, self._on_known = reuse, on_known
         self._batches = 0
         self._is_stopped = False
-        self.urls = self.resumed = 0  # the latter includes those that REFETCH_AFTER keeps
+        self.urls = self.resumed = 0  # The resumed ones include those that REFETCH_AFTER keeps.
 
     @property
     def deferred(self) -> int:
@@ -68,7 +68,7 @@ class Seeder:
 
     def admit_entries(self, entries: Sequence[Entry], listing: Listing) -> None:
         self._recorder.note_columns(listing.columns)
-        self._state.input_types = listing.types.copy()  # the reader's thread may add to them
+        self._state.input_types = listing.types.copy()  # The reader's thread may add to them.
         if self._is_stopped:
             self._admit_after_stop(entries)
         else:
@@ -105,7 +105,8 @@ class Seeder:
         self.admit(candidates)
 
     def admit(self, candidates: Sequence[Candidate]) -> None:
-        self._recorder.flush()  # or a line might be streamed twice, or its fetch look unsettled
+        # Otherwise a line might be streamed twice, or its fetch look unsettled.
+        self._recorder.flush()
         wanted = self._lines.append([candidate[0] for candidate in candidates])
         self._queue_unsettled(wanted, candidates)
 
@@ -199,7 +200,7 @@ class Seeder:
         item.pop("url", None)
         stage = Stage.UNFINISHED if item["outcome"] == "unfinished" else Stage.SETTLED
         result = FetchResult(fetch, line.text)
-        if fault.cause in NEVER_PROOF | OUR_CAUSES:  # a sitemap, which gets no second look
+        if fault.cause in NEVER_PROOF | OUR_CAUSES:  # It is a sitemap, which gets no second look.
             result.unproven = fault.cause
         self._recorder.record(result, item, stage)
 

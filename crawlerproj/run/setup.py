@@ -51,7 +51,7 @@ class Run:
         self.crawler, self.settings = spider.crawler, spider.settings
         self.arguments, self.console = arguments, console
         self.scheduler, self.shutdown = scheduler_of(self.crawler), Shutdown.of(self.crawler)
-        self.has_news = asyncio.Event()  # wakes the loop
+        self.has_news = asyncio.Event()  # Setting it wakes the loop.
         settings = self.settings
 
         self.publisher = Publisher(self.crawler, spider, arguments.file)
@@ -117,7 +117,7 @@ class Run:
         return Streamer(feed, output, self.ledger, queue, self.settings["QUEUE_SIZE"])
 
     def _on_result(self) -> None:
-        if not len(self.scheduler):  # its links, or the end, should not wait for the next commit
+        if not len(self.scheduler):  # Its links, or the end, should not wait for the next commit.
             self.has_news.set()
 
 
@@ -169,7 +169,7 @@ def _fingerprint(arguments: Arguments, settings: BaseSettings) -> str:
     fields, extract = columns_that_need_a_fetch(arguments)
     max_size = settings["DOWNLOAD_MAXSIZE"]
     fingerprint = repr((fields, extract, arguments.render, links, max_size))
-    if arguments.checks != DEFAULT_CHECKS:  # a run from before there were checks resumes too
+    if arguments.checks != DEFAULT_CHECKS:  # A run from before there were checks resumes too.
         fingerprint += f" checks={sorted(arguments.checks)}"
     if "cert_expiry" in arguments.checks:
         fingerprint += f" days={settings['CERT_MIN_DAYS']:g}"

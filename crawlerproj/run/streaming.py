@@ -32,7 +32,7 @@ class Streamer:
         self._writing: asyncio.Future[None] | None = None
         self._has_begun = False
         self._told_names: dict[str, str] = {}
-        self.sent = 0  # rows, with those that the argument `rows` leaves out
+        self.sent = 0  # This includes the rows that the argument `rows` leaves out.
         self.error: RunError | None = None
 
     @property
@@ -69,7 +69,7 @@ class Streamer:
 
     def _take(self) -> list[Row]:
         rows = list(self._rows().of_lines(self._stream_queue.take(_AT_ONCE)))
-        if "inlinks" in self._ledger.state.columns:  # not known until the crawl ends
+        if "inlinks" in self._ledger.state.columns:  # They are not known until the crawl ends.
             for row in rows:
                 row["inlinks"] = None
         return rows

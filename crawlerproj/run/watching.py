@@ -23,8 +23,8 @@ from crawlerproj.run.setup import Run
 
 logger = logging.getLogger(__name__)
 
-_ESTIMATE_INTERVAL = 0.2  # between two estimates
-_RATE_MARKS = 1500  # the rate is that of the last five minutes, so that the ETA follows the run
+_ESTIMATE_INTERVAL = 0.2  # This many seconds lie between two estimates.
+_RATE_MARKS = 1500  # The rate is that of the last five minutes, so that the ETA follows the run.
 _SAMPLE_INTERVAL = 0.5
 _SAMPLES = 3
 _CPU_BOUND = 0.8  # Above this load, the processor holds the crawl back, and no limit does.
@@ -78,7 +78,7 @@ class ProgressWatch:
         if self._frontier.is_paused or (flowing and not rate):
             return None
         seconds = stragglers.seconds_left(now, stalled)
-        if self._run.prover.is_busy:  # a second look may ask for the slowest failures again
+        if self._run.prover.is_busy:  # A second look may ask for the slowest failures again.
             seconds += stragglers.slowest_attempt
         return seconds + (flowing / rate if flowing else 0)
 
@@ -89,7 +89,7 @@ class ProgressWatch:
         tally = run.recorder.tally if has_counts else None
         try:
             self._metrics.write(total, tally, time.monotonic() - run.started)
-        except OSError as error:  # the crawl goes on; if the last write fails too, it exits 1
+        except OSError as error:  # The crawl goes on; if the last write fails too, it exits 1.
             logger.info("METRICS_FILE could not be rewritten: %s.", error.strerror)
 
 

@@ -35,7 +35,8 @@ from crawlerproj.transport.transfer import WholeBody
 
 _ALWAYS_HELD = 64 * 1024
 _START = 512
-_DEFAULT_MAX_SIZE = 1 << 30  # for a body that is longer than the server said, or has no length
+# This limits a body that has no length, or is longer than the server said.
+_DEFAULT_MAX_SIZE = 1 << 30
 _NEVER_ENDING = (b"multipart/x-mixed-replace", b"text/event-stream")
 _LIVE_WITHOUT_LENGTH = (b"audio/", b"video/", b"application/ogg")
 # For each Content-Encoding, the names and the types of files that have it as their own format.
@@ -61,8 +62,8 @@ _UTF8_MARK = b"\xef\xbb\xbf"
 class SavePlan(NamedTuple):
     """What the run tells every process that fetches for it."""
 
-    drafts: Path  # a hidden folder within the one that the user gave
-    max_size: int | None  # the user's DOWNLOAD_MAXSIZE, where 0 is no limit
+    drafts: Path  # This is a hidden folder within the one that the user gave.
+    max_size: int | None  # This is the user's DOWNLOAD_MAXSIZE, where 0 is no limit.
 
     @property
     def partials(self) -> Path:
@@ -243,10 +244,11 @@ class _Download:
         self._drafts, self._request = drafts, weakref.ref(request)
         self._fetch: Fetch = request.meta[META_KEY]
         self._file: HashedFile | None = None
-        self._is_parsed: bool | None = None  # whether the spider needs more than its start
+        # It is True if the spider needs more than the body's start.
+        self._is_parsed: bool | None = None
         self._version: Version | None = None  # None if this body cannot be resumed
         self._is_get, self._is_decoded = request.method == "GET", False
-        self._start = 0  # the size of the partial file before this request
+        self._start = 0  # The partial file had this size before the request.
         self.archive: bytes | None = None
         self.is_endless = self.is_continuation = False
         self.request_headers: dict[bytes, bytes] = {}

@@ -25,7 +25,8 @@ FOLDER = ".crawlerproj-partial"
 WORTH_KEEPING = 128 * 1024  # A smaller part is resumed within its run, but not by the next.
 
 _KEPT_SECONDS = 7 * 86400
-_CLOCK_MARGIN = 60  # seconds, when a server sends no Date and its clock may differ from ours
+# These seconds allow for a server that sends no Date, and whose clock differs from ours.
+_CLOCK_MARGIN = 60
 _CONTENT_RANGE = re.compile(r"bytes[ =]+([0-9]{1,18})-[0-9]+/([0-9]{1,18}|\*)", re.IGNORECASE)
 # A 206 may leave these out, so they are stored.
 _STORED_HEADERS = (
@@ -38,7 +39,7 @@ _STORED_HEADERS = (
 class Version:
     """Identifies the version of a file that the stored bytes belong to."""
 
-    validator: str  # the value for If-Range
+    validator: str  # This is the value for If-Range.
     length: int | None
     headers: dict[str, str]
 
@@ -80,7 +81,7 @@ class Version:
 class Record:
     """The content of NAME.json."""
 
-    url: str = ""  # a hash of the URL that answered, which may hold a token
+    url: str = ""  # It is a hash, since the URL that answered may hold a token.
     version: Version | None = None  # None while there are no bytes
     # The rest is what one run has learned about the server.
     run: str = ""

@@ -82,7 +82,7 @@ def _readable(name: str) -> str:
 
 def _suffix(own: str, media_type: str, start: bytes) -> str:
     may_be_page = media_type in ("text/html", "")
-    if may_be_page and _STARTS_AS_PAGE.match(start):  # such as a page about a picture
+    if may_be_page and _STARTS_AS_PAGE.match(start):  # It may be a page about a picture.
         return own if own in _PAGE_SUFFIXES else ".html"
     if start and not start.startswith(b"\x1f\x8b"):  # It may have been unpacked on the way.
         own = _UNPACKED.get(own, "" if own == ".gz" else own)

@@ -35,7 +35,7 @@ from crawlerproj.pages.reader import is_binary
 from crawlerproj.pages.workers import ParserProcesses
 
 _ROWS_AT_ONCE = 500
-_START = 4096  # bytes that tell whether a file is worth parsing
+_START = 4096  # This many bytes tell whether a file is worth parsing.
 # These fields also depend on a header, which is stored with a saved body if it was sent.
 _HEADER_OF = {"canonical": "Link", "noindex": "X-Robots-Tag"}
 

@@ -144,7 +144,7 @@ class UrlsSpider(Spider):
     def parse(self, response: Response) -> UrlItem | None:
         """Gets a fetch's last response, after any retries and redirects."""
         fetch: Fetch | None = response.meta.get(META_KEY)
-        if fetch is None:  # a user's component made the request, and it has no line
+        if fetch is None:  # A user's component made the request, and it has no line.
             return None
         if fetch.target.purpose == "sitemap":
             self.take_sitemap(sitemap_from(fetch, response))
@@ -154,7 +154,7 @@ class UrlsSpider(Spider):
         except Stopped:
             self.leave_unfinished(fetch)
             return None
-        if fetch.target.is_look:  # it gives no row, so spider middlewares must not see it
+        if fetch.target.is_look:  # It gives no row, so spider middlewares must not see it.
             scheduler_of(self.crawler).deliver(item)
             return None
         self.complete(item)
@@ -163,7 +163,7 @@ class UrlsSpider(Spider):
     def parse_failure(self, failure: Failure) -> UrlItem | None:
         """Gets the error of a fetch's last attempt."""
         fetch: Fetch | None = failure.request.meta.get(META_KEY)  # type: ignore[attr-defined]
-        if fetch is None:  # a user's component made the request, so Scrapy logs the error
+        if fetch is None:  # A user's component made the request, so Scrapy logs the error.
             failure.raiseException()
         error = failure.value
         assert error is not None

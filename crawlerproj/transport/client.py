@@ -21,7 +21,7 @@ from crawlerproj.transport.routes import Router
 from crawlerproj.transport.transfer import Transfer
 from crawlerproj.transport.wire import Wire
 
-_IDLE_CONNECTIONS = 400  # each one over TLS holds some 50 KB
+_IDLE_CONNECTIONS = 400  # Each one over TLS holds some 50 KB.
 _REACHED_FOR = 30
 
 
@@ -71,7 +71,7 @@ class Client:
             return sent._replace(seconds=seconds)
         finally:
             transfer.release()
-            if "bindaddress" in exchange.request.meta:  # a handle cannot be unbound
+            if "bindaddress" in exchange.request.meta:  # A handle cannot be unbound.
                 transfer.curl.close()
             else:
                 self._spare.append(transfer)
@@ -130,7 +130,7 @@ class Client:
                 self.quirks.retire_connections(fetch.origin, exchange.quirks.pool)
             return None
         if (transfer.status or 0) >= 300 and transfer.has_whole_head and not transfer.sink:
-            return None  # the status is all that counts
+            return None  # The status is all that counts.
         remedy = remedy_for(exchange.quirks, breakage, exchange.is_https)
         if remedy is None or remedy.is_guess or not transfer.has_reached_server:
             return remedy
@@ -150,7 +150,7 @@ class Client:
             and tried.first_fault
             and not (transfer.error or (status and transfer.has_whole_head))
         ):
-            raise error_for(tried.first_fault)  # the other way was no better
+            raise error_for(tried.first_fault)  # The other way was no better.
         if not (status and exchange.is_relayed) or exchange.is_ordinary:
             return await self._responses.build(exchange)
         if fault := proxies.own_page_fault(status, transfer.headers):

@@ -102,7 +102,7 @@ class Connector:
         curl.setopt(pycurl.OPENSOCKETFUNCTION, open_socket)
         try:
             await self._multi.add_handle(curl)
-            port = curl.getinfo(pycurl.LOCAL_PORT)  # it may have tried several addresses
+            port = curl.getinfo(pycurl.LOCAL_PORT)  # It may have tried several addresses.
             return next(one for one in opened if one.getsockname()[1] == port).dup()
         finally:
             for one in opened:

@@ -17,8 +17,8 @@ from crawlerproj.model.statuses import http_timestamp
 from crawlerproj.model.urls import endpoint, public_suffixes
 
 _MOST = 100
-_LONGEST = 4096 + 1024  # what browsers allow for name and value, and then for attributes
-_FAR_OFF = 1e11  # a moment that can still be written as a date
+_LONGEST = 4096 + 1024  # Browsers allow this much for name and value, and then for attributes.
+_FAR_OFF = 1e11  # This moment can still be written as a date.
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _ATTRIBUTE = re.compile(
     r"(?i)domain\s*=\s*\S+|path\s*=\s*/.*|max-age\s*=\s*-?[0-9]{1,18}|(secure|httponly|samesite)\b.*"
@@ -45,7 +45,7 @@ def store_cookies(fetch: Fetch, headers: Iterable[str]) -> None:
     jar, request = _jar(earlier), Request(fetch.url)
     response: Any = _SetCookies(headers)
     name = endpoint(fetch.origin)[0]
-    for cookie in jar.make_cookies(response, request):  # this also drops those that it expires
+    for cookie in jar.make_cookies(response, request):  # This also drops those that it expires.
         domain = cookie.domain.lstrip(".")
         if cookie.domain_specified and (parse_ip(name) or not _may_be_shared(domain)):
             if domain != name:

@@ -26,11 +26,11 @@ _STEP = 256 * 1024
 # Decoding runs on the event loop, so its work must stay in proportion to the bytes received.
 _MOST_LAYERS = 3
 _FREE_BETWEEN_LAYERS, _RATIO_BETWEEN_LAYERS = 256 * 1024, 4
-_FREE_OUTPUT, _RATIO_OF_OUTPUT = 64 << 20, 1100  # one layer of gzip cannot pass 1,032 to 1
+_FREE_OUTPUT, _RATIO_OF_OUTPUT = 64 << 20, 1100  # One layer of gzip cannot pass 1,032 to 1.
 _FREE_STREAMS, _BYTES_PER_STREAM = 1000, 100
 
 _ZSTD_WINDOW_LOG = 23  # 8 MiB, the most that RFC 9659 allows in HTTP
-_BROTLI_LARGE_WINDOW = 0x11  # the first byte of a stream whose window is over 16 MiB
+_BROTLI_LARGE_WINDOW = 0x11  # A stream whose window is over 16 MiB begins with this byte.
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _GZIP_TRAILER = 8
@@ -44,7 +44,7 @@ class DecodingError(Exception):
 
 
 class _Layer(Protocol):
-    streams: int  # gzip members or zstd frames that have begun
+    streams: int  # This counts the gzip members or zstd frames that have begun.
 
     @property
     def is_complete(self) -> bool: ...
@@ -58,7 +58,7 @@ class _Zlib:
     def __init__(self, is_gzip: bool) -> None:
         self._is_gzip, self.streams = is_gzip, 0
         self._stream: zlib._Decompress | None = None
-        self._between = b""  # what has come since the last stream ended
+        self._between = b""  # These bytes have come since the last stream ended.
         self._last_bytes = b""
         self._has_ended = self._is_in_padding = False
 
@@ -90,7 +90,7 @@ class _Zlib:
             data = stream.unused_data
             if stream.eof:
                 self._stream, self._has_ended = None, True
-                yield b""  # so that the caller can count members that hold nothing
+                yield b""  # This lets the caller count members that hold nothing.
 
     def _first_start(self) -> int | None:
         """Returns where the deflate stream begins, or None until enough has come to tell."""
@@ -103,7 +103,7 @@ class _Zlib:
             return 2
         if self._is_gzip:
             raise zlib.error("no gzip header")
-        return 0  # half of the servers that say `deflate` leave out its zlib header
+        return 0  # Half of the servers that say `deflate` leave out its zlib header.
 
     def _next_start(self) -> int | None:
         """Returns where the next gzip member's stream begins, or None if none has come."""

@@ -81,7 +81,7 @@ _OTHER_VERSION = re.compile("alert protocol version|unsupported protocol")
 _WANTS_CERTIFICATE = re.compile("certificate required|alert bad certificate")
 _NO_ROUTE = frozenset(
     {errno.ENETUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT}
-    | {errno.EACCES, errno.EPERM, errno.EINVAL}  # by this machine's firewall or routes
+    | {errno.EACCES, errno.EPERM, errno.EINVAL}  # This machine's firewall or routes give these.
 )
 _LOCAL_ERRNOS = (errno.EMFILE, errno.ENFILE)
 

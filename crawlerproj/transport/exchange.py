@@ -27,24 +27,24 @@ class SlowConnection(NamedTuple):
 
     on_slow: Callable[[], None]
     may_send: Callable[[], bool]
-    is_expected: bool = False  # so `on_slow` is called at once
+    is_expected: bool = False  # If this is set, `on_slow` is called at once.
 
 
 class ConnectionOptions(NamedTuple):
     timeout: float = inf
-    is_fresh: bool = False  # no connection is reused
-    closes: bool = False  # after this request
-    keeps_session: bool = True  # of TLS
-    holds_resend: bool = False  # libcurl must not send it again when a reused connection dies
+    is_fresh: bool = False  # No connection is reused.
+    closes: bool = False  # The connection is closed after this request.
+    keeps_session: bool = True  # The TLS session is kept for later connections.
+    holds_resend: bool = False  # libcurl must not send it again when a reused connection dies.
     if_slow: SlowConnection | None = None
     # Asked when the answer has come. If it returns True, no other request needs the connection.
     is_hosts_last: Callable[[], bool] | None = None
 
 
 class BodyOptions(NamedTuple):
-    sink: Sink | None = None  # it gets the whole body, to save it
-    status_suffices: bool = False  # a file that still flows at the timeout counts as an answer
-    wants_expiry: bool = False  # of the certificate
+    sink: Sink | None = None  # It gets the whole body, to save it.
+    status_suffices: bool = False  # A file that still flows at the timeout counts as an answer.
+    wants_expiry: bool = False  # The caller wants to know when the certificate ends.
 
 
 class Sent(NamedTuple):
@@ -53,12 +53,12 @@ class Sent(NamedTuple):
     response: Response | None
     error: Exception | None = None
     remedy: Remedy | None = None
-    seconds: float = 0  # from the look-up to the last byte
-    download_seconds: float = 0  # those of them in which a large body came
+    seconds: float = 0  # This runs from the look-up to the last byte.
+    download_seconds: float = 0  # A large body took this many of those seconds.
     cert_expires: str | None = None
     remark: str | None = None
-    breakage: Breakage | None = None  # what libcurl said, if the transfer failed
-    may_be_proxys: bool = False  # the response is an error that the proxy itself may have made
+    breakage: Breakage | None = None  # This is what libcurl said, if the transfer failed.
+    may_be_proxys: bool = False  # The response is an error that the proxy itself may have made.
 
 
 @dataclass(slots=True)
@@ -70,10 +70,10 @@ class Exchange:
     route: Route
     quirks: Quirks
     timeout: float
-    is_seen_by_user: bool  # a component of the user's may read the response
+    is_seen_by_user: bool  # A component of the user's may read the response.
     connection: ConnectionOptions = ConnectionOptions()  # noqa: RUF009
     body: BodyOptions = BodyOptions()  # noqa: RUF009
-    transfer: Transfer = field(init=False)  # only while it is being sent
+    transfer: Transfer = field(init=False)  # It is set only while the request is being sent.
 
     @property
     def seconds_left(self) -> float:

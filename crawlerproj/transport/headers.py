@@ -116,7 +116,7 @@ class RequestHeaders:
         if is_ours and not may_send_secrets and self._has_login_for(fetch.host):
             added.pop(b"Authorization", None)  # Scrapy's middleware adds it over any scheme
         fields |= added | {name: [value] for name, value in for_range.items()}
-        fields.pop(b"Proxy-Authorization", None)  # it goes to the proxy alone
+        fields.pop(b"Proxy-Authorization", None)  # It goes to the proxy alone.
         return _lines(fields)
 
     def close(self) -> None:
@@ -167,6 +167,6 @@ def _lines(fields: _Fields) -> list[bytes]:
         for name, values in fields.items()
         for value in values
     ]
-    if b"Content-Type" not in fields:  # libcurl would call any body a form
+    if b"Content-Type" not in fields:  # libcurl would call any body a form.
         lines.append(b"Content-Type:")
     return [*(line.translate(None, b"\r\n\0") for line in lines), b"Expect:"]

@@ -12,7 +12,7 @@ _LINE_BREAKS = re.compile(rb"[\r\n]+")
 
 class Head(NamedTuple):
     status: int
-    lines: list[bytes]  # as libcurl would give them, with a well-formed status line
+    lines: list[bytes]  # They are as libcurl would give them, with a well-formed status line.
     is_chunked: bool
     length: int | None  # None if the body ends with its chunks or the connection
 

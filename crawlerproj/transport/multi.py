@@ -45,7 +45,7 @@ class _EpollMulti:
         }
         self._watched: set[int] = set()
         self._running: dict[pycurl.Curl, asyncio.Future[pycurl.Curl]] = {}
-        self._loop: asyncio.AbstractEventLoop | None = None  # from the first transfer on
+        self._loop: asyncio.AbstractEventLoop | None = None  # The first transfer sets it.
         self._timer: asyncio.Handle | None = None
         self._timer_at = inf
 
@@ -115,7 +115,8 @@ class _EpollMulti:
     def _drive(self, socket: int) -> None:
         try:
             self._multi.socket_action(socket, 0)  # 0 leaves it to libcurl to see what is ready
-        except pycurl.error as error:  # of the multi handle itself, so no transfer would ever end
+        except pycurl.error as error:
+            # The multi handle itself has failed, so no transfer would ever end.
             for future in filter(None, map(self._take, list(self._running))):
                 future.set_exception(error)
 

@@ -111,7 +111,7 @@ def tunnel_fault(curl: pycurl.Curl, code: int, message: str) -> Fault | None:
     """Returns None if the transfer did not fail on asking a proxy to connect."""
     if (status := curl.getinfo(pycurl.HTTP_CONNECTCODE)) >= 300:
         return refusal(status)
-    if code == pycurl.E_COULDNT_RESOLVE_HOST:  # with socks4 and socks5, libcurl looks names up
+    if code == pycurl.E_COULDNT_RESOLVE_HOST:  # With socks4 and socks5, libcurl looks names up.
         return _NO_ADDRESS
     if code != _SOCKS_ERROR:
         return None

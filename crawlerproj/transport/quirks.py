@@ -16,13 +16,13 @@ from cachetools import LRUCache, TTLCache
 from crawlerproj.model.fetch import Remedy
 
 _REMEMBERED = 4096
-_SLOPPY_FOR = 60  # one odd page should not cost its origin keep-alive for the whole run
+_SLOPPY_FOR = 60  # One odd page should not cost its origin keep-alive for the whole run.
 
 _HTTP2_ERRORS = (16, 92)  # CURLE_HTTP2, CURLE_HTTP2_STREAM
 _TOO_LARGE = 100  # CURLE_TOO_LARGE
 _REFUSED_HEAD = (
     pycurl.E_UNSUPPORTED_PROTOCOL,
-    pycurl.E_FTP_WEIRD_SERVER_REPLY,  # the old name of CURLE_WEIRD_SERVER_REPLY
+    pycurl.E_FTP_WEIRD_SERVER_REPLY,  # This is the old name of CURLE_WEIRD_SERVER_REPLY.
     pycurl.E_BAD_CONTENT_ENCODING,
     _TOO_LARGE,
 )
@@ -36,11 +36,11 @@ _MAYBE_INCOMPLETE = (2, 10, 19, 20, 21)
 
 
 class Quirks(NamedTuple):
-    http1: bool = False  # its HTTP/2 is faulty
-    sloppy: bool = False  # libcurl refuses its answers
-    old_tls: bool = False  # libcurl refuses its handshake
-    chain: tuple[bytes, ...] = ()  # in PEM: the verified certificates above its own
-    pool: int = 0  # connections are shared only by requests with the same number
+    http1: bool = False  # Its HTTP/2 is faulty.
+    sloppy: bool = False  # libcurl refuses its answers.
+    old_tls: bool = False  # libcurl refuses its handshake.
+    chain: tuple[bytes, ...] = ()  # These verified certificates, in PEM, stand above its own.
+    pool: int = 0  # Connections are shared only by requests with the same number.
 
     @property
     def needs_tolerance(self) -> bool:
@@ -55,7 +55,7 @@ class Breakage(NamedTuple):
 
     code: int
     message: str = ""
-    over_http2: bool = False  # known only once a status has come
+    over_http2: bool = False  # This is known only once a status has come.
     verify_code: int = 0
 
     @property

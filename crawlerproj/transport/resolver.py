@@ -36,8 +36,8 @@ _SOURCE_AFTER_DNS = re.compile(
     r"^[ \t]*hosts:[^#\n]*\bdns[ \t]+(\[[^]\n]*\][ \t]*)?\w", re.MULTILINE
 )
 _DNS_TIME = 5
-_STACK_SIZE = 512 * 1024  # the usual 8 MiB for each thread would soon use up `ulimit -v`
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+_STACK_SIZE = 512 * 1024  # The usual 8 MiB for each thread would soon use up `ulimit -v`.
+_M_ARENA_MAX = -8  # The number comes from glibc's malloc.h.
 
 Addresses = tuple[str, ...]
 LookupResult = Addresses | Exception
@@ -87,7 +87,7 @@ def _confirm_absence(name: str) -> None:
 def _share_one_heap() -> None:
     """Under `ulimit -v`, keeps glibc from reserving 64 MiB of addresses for each thread's heap."""
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
-        with suppress(AttributeError):  # other C libraries have no such heaps
+        with suppress(AttributeError):  # Other C libraries have no such heaps.
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
@@ -97,7 +97,8 @@ class Resolver:
     def __init__(self, most_at_once: int) -> None:
         self._most_at_once = most_at_once
         self._known: LRUCache[str, tuple[Addresses, float]] = LRUCache(_REMEMBERED)
-        self._pending: dict[str, list[asyncio.Future[LookupResult]]] = {}  # and who waits
+        # Each name that is being looked up has those who wait for it.
+        self._pending: dict[str, list[asyncio.Future[LookupResult]]] = {}
         self._questions: SimpleQueue[tuple[str, asyncio.AbstractEventLoop] | None] = SimpleQueue()
         self._threads, self._has_ipv6 = 0, _has_ipv6()
         self._hides_dns_failures = _hides_dns_failures()
@@ -124,7 +125,8 @@ class Resolver:
         """Returns the addresses of an answer, or raises the error of a request that had it."""
         if not isinstance(answer, Exception):
             return answer
-        if is_cache_trusted and name in self._known:  # a glitch must not fail a host that was there
+        # A glitch must not fail a host that was there.
+        if is_cache_trusted and name in self._known:
             return self._known[name][0]
         if is_out_of_descriptors():
             raise OutOfDescriptors
@@ -186,7 +188,7 @@ class Resolver:
                 answer = self._look_up(name) if self._has_ipv6 else self._look_up_ipv4_first(name)
             except (OSError, ValueError) as error:
                 answer = error.with_traceback(None)
-            with suppress(RuntimeError):  # the loop has closed
+            with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(self._deliver, name, answer)
 
     def _look_up(self, name: str, family: int = socket.AF_UNSPEC) -> Addresses:
@@ -205,8 +207,9 @@ class Resolver:
         except socket.gaierror as error:
             if error.errno != socket.EAI_NODATA:
                 raise
-            return self._look_up(name)  # so that its row says "no route", and not "no name"
-        return self._look_up(name) if "127.0.0.1" in addresses else addresses  # glibc's for ::1
+            return self._look_up(name)  # Its row then says "no route", and not "no name".
+        # glibc gives 127.0.0.1 for a name that has only ::1.
+        return self._look_up(name) if "127.0.0.1" in addresses else addresses
 
     def _deliver(self, name: str, answer: LookupResult) -> None:
         for asked in self._pending.pop(name):

@@ -33,7 +33,7 @@ _MISSING_INTERMEDIATE = (
 
 
 class Engine(Protocol):
-    has_receivers: Callable[[object], bool]  # of a signal
+    has_receivers: Callable[[object], bool]  # It is given a signal.
 
     def is_scraper_full(self) -> bool: ...
 
@@ -100,7 +100,7 @@ class Responses:
             raise error_for(transfer.sink.interrupt(fault), 200 if is_continuation else status)
         if transfer.truncated:
             flags.append("truncated")
-        if not fault or status >= 300:  # the body of a redirect or an error page changes nothing
+        if not fault or status >= 300:  # The body of a redirect or an error page changes nothing.
             return status, flags
         if fault.error == "timeout" and exchange.body.status_suffices and _is_live_file(transfer):
             return status, [*flags, "truncated"]
@@ -131,7 +131,7 @@ class Responses:
     async def _wait_for_room(self) -> None:
         """Lets bodies come off the disk one at a time, as fast as the spider is done with them."""
         async with self._loading:
-            await asyncio.sleep(0.002)  # for the last one to reach the spider
+            await asyncio.sleep(0.002)  # This lets the last response reach the spider.
             while self._engine.is_scraper_full():
                 await asyncio.sleep(0.01)
 
@@ -171,7 +171,7 @@ def _peer(exchange: Exchange) -> IP | None:
 def _is_live_file(transfer: Transfer) -> bool:
     """Returns True for a download or a stream that a browser would go on receiving."""
     kind = (transfer.headers.get(b"Content-Type") or b"").lower()
-    if kind.startswith(b"text/event-stream"):  # silence is its normal state
+    if kind.startswith(b"text/event-stream"):  # Silence is its normal state.
         return True
     is_page = b"html" in kind if kind else transfer.body.read().lstrip().startswith(b"<")
     return transfer.is_flowing and not is_page

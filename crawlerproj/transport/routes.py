@@ -22,7 +22,7 @@ from crawlerproj.transport.proxies import Proxies, Proxy, parse_proxy
 from crawlerproj.transport.resolver import Addresses, LookupResult, Pins, Resolver, is_no_such_name
 
 # Behind a proxy this machine may have no working resolver, and the request goes ahead without it.
-_OPTIONAL_LOOKUP_TIME = 6  # the system sends a lost query again after five seconds
+_OPTIONAL_LOOKUP_TIME = 6  # The system sends a lost query again after five seconds.
 _MOST_SILENCES = 3
 _UNRESOLVED_FOR = 300
 
@@ -32,10 +32,10 @@ class LookupTimedOut(TimedOut): ...
 
 class Route(NamedTuple):
     proxy: Proxy | None
-    pins: list[str] | None  # for CURLOPT_RESOLVE; None when the peer is an address already
-    servers: Addresses = ()  # those that the request may reach; unknown behind a proxy
-    seconds: float = 0  # that the look-up took of the request's time
-    connect_to: tuple[str, int] | None = None  # instead of the URL's own name and port
+    pins: list[str] | None  # CURLOPT_RESOLVE gets these. A peer that is an address needs none.
+    servers: Addresses = ()  # The request may reach these. Behind a proxy they are unknown.
+    seconds: float = 0  # The look-up took this much of the request's time.
+    connect_to: tuple[str, int] | None = None  # This replaces the URL's own name and port.
 
 
 class Router:
@@ -52,7 +52,7 @@ class Router:
         self.resolver = Resolver(2 * limits.concurrency + 16)
         self._pins = Pins(2 * connections + limits.off_wire)
         self._unresolved: TTLCache[str, bool] = TTLCache(4096, _UNRESOLVED_FOR)
-        self._silences = 0  # optional look-ups in a row that had no answer
+        self._silences = 0  # This counts the optional look-ups in a row that had no answer.
 
     def peer_of(self, origin: str, meta: Mapping[str, Any] = {}) -> tuple[Proxy | None, str, int]:
         """Returns the proxy if there is one, and the name and port to connect to."""

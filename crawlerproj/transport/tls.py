@@ -23,8 +23,9 @@ from crawlerproj.transport.quirks import Quirks
 _REMEMBERED = 4096
 _PEM = re.compile(rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END [A-Z ]+-----")
 _HASHED_NAME = "????????.[0-9]"  # OpenSSL reads no other file in a folder of certificates
-_LEGACY_SERVER_CONNECT = 0x4  # ssl.OP_LEGACY_SERVER_CONNECT, from Python 3.12
-_AS_CHROMIUM = "DEFAULT:!kDHE:@SECLEVEL=1"  # it takes 1024-bit keys, and has no finite-field DH
+_LEGACY_SERVER_CONNECT = 0x4  # Python names this ssl.OP_LEGACY_SERVER_CONNECT only from 3.12 on.
+# Chromium takes 1024-bit keys, and has no finite-field DH.
+_AS_CHROMIUM = "DEFAULT:!kDHE:@SECLEVEL=1"
 
 
 class _Version(NamedTuple):
@@ -106,7 +107,7 @@ class TlsPolicy:
             context.load_verify_locations(cadata=b"".join(quirks.chain).decode())
         else:
             context.load_verify_locations(self.authorities.path)
-            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as libcurl does
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # libcurl does the same.
         return context
 
 
@@ -207,7 +208,7 @@ def shown_to(curl: pycurl.Curl) -> list[bytes]:
 
 @lru_cache(maxsize=256)
 def expiry_of(pem: bytes) -> str:
-    from OpenSSL import crypto  # it reads the sloppy certificates that `cryptography` refuses
+    from OpenSSL import crypto  # It reads the sloppy certificates that `cryptography` refuses.
 
     end = crypto.load_certificate(crypto.FILETYPE_PEM, pem).get_notAfter() or b""
     return iso_time(int(datetime.strptime(end.decode(), "%Y%m%d%H%M%S%z").timestamp()))

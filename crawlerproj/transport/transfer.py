@@ -16,7 +16,7 @@ from crawlerproj.transport.heads import Head
 from crawlerproj.transport.quirks import Breakage, Quirks
 from crawlerproj.transport.tls import shown_to
 
-_ABORT = 0  # any count but that of the bytes given
+_ABORT = 0  # libcurl aborts at any count but that of the bytes given.
 _NO_LIMIT = 1 << 62
 # A Brotli or zstd decoder holds up to 16 MiB until its body ends. So only a few bodies are decoded
 # as they come, and the others are held compressed, to be decoded one at a time at their ends.
@@ -36,11 +36,11 @@ class WholeBody(NamedTuple):
 class Sink(Protocol):
     """Takes a whole body as it comes. What a method raises ends the request."""
 
-    request_headers: dict[bytes, bytes]  # set by `prepare`, to ask for the rest of a file
+    request_headers: dict[bytes, bytes]  # `prepare` sets these, to ask for the rest of a file.
     # `begin` sets these three.
-    archive: bytes | None  # the file's own compression, by its name in Content-Encoding
-    is_endless: bool  # it is a live stream, such as a camera's
-    is_continuation: bool  # the body is a later part of a file, so it is never decoded
+    archive: bytes | None  # This names the file's own compression, as Content-Encoding would.
+    is_endless: bool  # It is a live stream, such as a camera's.
+    is_continuation: bool  # The body is a later part of a file, so it is never decoded.
 
     def prepare(self) -> None:
         """Is called just before the request is sent."""
@@ -75,11 +75,12 @@ class Transfer:
     def __init__(self, fixed: Mapping[int, Any], spool: Spool) -> None:
         self.curl = pycurl.Curl()
         self.body, self._spool = Body(spool), spool
-        self._compressed: Body | None = None  # a body that waits to be decoded
+        self._compressed: Body | None = None  # This holds a body that waits to be decoded.
         self._decoder: Decoder | None = None
         self._counts_as_large_window = False
-        self.quirks: Quirks | None = None  # those that the handle is set up for
-        self.way: Mapping[int, Any] | None = None  # its options for proxy and addresses
+        self.quirks: Quirks | None = None  # The handle is set up for these.
+        # These are its options for the proxy and the addresses.
+        self.way: Mapping[int, Any] | None = None
         self._lines: list[bytes] = []
         self._options: dict[int, Any] = {}
         self._is_plain = True
@@ -100,10 +101,10 @@ class Transfer:
         self.received = 0
         self.first_piece_at = self.last_piece_at = 0.0
         self.truncated = self.was_sent = self.was_held_back = self.was_refused_slot = False
-        self.peer: str | None = None  # of the tolerant client's connection
+        self.peer: str | None = None  # Only the tolerant client's connection sets this.
         self.fault: Fault | None = None
         self.breakage: Breakage | None = None
-        self.error: BaseException | None = None  # libcurl would swallow it
+        self.error: BaseException | None = None  # libcurl would swallow an error in a callback.
         self.watcher: Callable[[bytes], None] | None = None
 
     def release(self) -> None:
@@ -214,7 +215,7 @@ class Transfer:
     def has_whole_head(self) -> bool:
         if self._has_begun_body:
             return True
-        return not all(map(bytes.strip, self._lines[self._head_start() :]))  # trailers may follow
+        return not all(map(bytes.strip, self._lines[self._head_start() :]))  # Trailers may follow.
 
     @property
     def headers(self) -> Headers:
@@ -225,7 +226,7 @@ class Transfer:
                 if colon:
                     fields.setdefault(name.rstrip().title(), []).append(value.strip())
             self._headers = Headers()
-            dict.update(self._headers, fields)  # already as Headers would spell them
+            dict.update(self._headers, fields)  # The names are already as Headers would spell them.
         return self._headers
 
     @property

@@ -42,7 +42,8 @@ class Wire:
         self.headers, self.tls, self._rules = RequestHeaders(settings), TlsPolicy(settings), rules
         self._multi, self._decoding = new_multi(), asyncio.Lock()
         self._most_kept, self._kept = connections, 0
-        self._stalled: set[Transfer] = set()  # in a handshake, and reported as slow
+        # These are in a handshake, and have been reported as slow.
+        self._stalled: set[Transfer] = set()
         self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, socket_budget())
         self.fixed_options = {
             pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
@@ -75,7 +76,7 @@ class Wire:
         if kept != self._kept:
             self._kept = kept
             self._multi.setopt(pycurl.M_MAXCONNECTS, kept)
-        if self._most_connections < inf:  # a running request must never wait for a connection
+        if self._most_connections < inf:  # A running request must never wait for a connection.
             most = max(self._most_connections, self._running)
             self._multi.setopt(pycurl.M_MAX_TOTAL_CONNECTIONS, int(most))
         try:
@@ -174,7 +175,8 @@ class Wire:
             transfer.set(pycurl.HTTP_VERSION, version)
             transfer.set_all(self.tls.options_for(quirks))
         route, connection = exchange.route, exchange.connection
-        wants_certificate = exchange.wants_certificate  # which a resumed session does not show
+        # A resumed session does not show the certificate.
+        wants_certificate = exchange.wants_certificate
         transfer.set_all(
             {
                 pycurl.TIMEOUT_MS: 0 if transfer.sink else milliseconds(seconds),
@@ -247,10 +249,10 @@ class Wire:
                     heard_at = transfer.last_piece_at or started + transfer.latency
                     deadline = max(deadline, heard_at + exchange.timeout)
         finally:
-            if running.cancel():  # it must have let go of the handle before that is used again
+            if running.cancel():  # It must have let go of the handle before that is used again.
                 await asyncio.wait([running])
         if transfer.sink and transfer.status and transfer.has_whole_head:
-            transfer.begin_body()  # an event stream may have sent nothing yet
+            transfer.begin_body()  # An event stream may have sent nothing yet.
         if transfer.sink and transfer.sink.is_endless:
             detail = f"It is a live stream, and DOWNLOAD_TIMEOUT is {exchange.timeout:g} s."
             raise errors.error_for(Fault("too_large", detail), transfer.status)
@@ -264,7 +266,7 @@ class Wire:
     async def _send_tolerantly(self, exchange: Exchange, seconds: float) -> None:
         transfer, proxy = exchange.transfer, exchange.route.proxy
         transfer.expect_tolerant_answer()
-        if proxy and proxy.url.startswith("https:"):  # the connection's TLS is libcurl's own
+        if proxy and proxy.url.startswith("https:"):  # The connection's TLS is libcurl's own.
             transfer.fault = Fault("tls", "This server cannot be reached through an https proxy.")
             return
         with self.connector.handle(exchange, seconds) as curl:

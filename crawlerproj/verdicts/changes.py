@@ -11,7 +11,7 @@ from crawlerproj.verdicts.replacement import PageFingerprint, how_replaced, is_r
 from crawlerproj.verdicts.verdict import UNPROVEN, verdict_of
 
 _TITLE_KEPT = 100
-_VALUE_KEPT = 2000  # characters of a watched value, to show what it was
+_VALUE_KEPT = 2000  # This many characters of a watched value are kept, to show what it was.
 _VALUE_SHOWN, _CONTEXT_SHOWN = 200, 60
 # These errors mean that the host refused the crawler, and say nothing about the URL.
 _REFUSALS = ("throttled", "bot_wall")
@@ -20,8 +20,8 @@ _REFUSALS = ("throttled", "bot_wall")
 class WatchedContent(NamedTuple):
     """What `change` compares beside status, URL and title: the fingerprint and some columns."""
 
-    page: list[Any] | None = None  # a `PageFingerprint`
-    watched: Mapping[str, str] = {}  # each column's definition, such as its selector
+    page: list[Any] | None = None  # It holds a `PageFingerprint`.
+    watched: Mapping[str, str] = {}  # This has each column's definition, such as its selector.
 
 
 NO_CONTENT = WatchedContent()
@@ -37,21 +37,23 @@ class PreviousResult(NamedTuple):
     final_url: str | None = None
     title_crc: int = 0
     failing_since: str | None = None
-    steady_since: str | None = None  # since when first status, target and evidence have been these
+    # First status, target and evidence have been the same since then.
+    steady_since: str | None = None
     # Ledger format 1 stored none of the following.
-    title: str | None = None  # its beginning
-    runs: int = 1  # conclusive runs in a row that had this result
-    unchecked_runs: int = 0  # runs since then, none of them conclusive
-    refused_runs: int = 0  # those of them that were throttled or met a bot wall
+    title: str | None = None  # Only its beginning is kept.
+    runs: int = 1  # This many conclusive runs in a row had this result.
+    unchecked_runs: int = 0  # This many runs have followed, none of them conclusive.
+    refused_runs: int = 0  # This many of those were throttled or met a bot wall.
     evidence: Evidence | None = None
-    earlier: list[list[Any]] | None = None  # the other results before it, latest first
+    earlier: list[list[Any]] | None = None  # These other results came before it, latest first.
     # Ledger format 2 stored none of the following.
     alive_at: str | None = None
     is_barred: bool = False  # robots.txt has barred the URL since this result.
     # These three are of the last `ok` result, so they outlast failures.
-    page: list[Any] | None = None  # a `PageFingerprint`
-    displaced: list[Any] | None = None  # the fingerprint of the page that `page` replaced
-    values: dict[str, list[Any]] | None = None  # checksums of definition and value, and its start
+    page: list[Any] | None = None  # It holds a `PageFingerprint`.
+    displaced: list[Any] | None = None  # This is the fingerprint of the page that `page` replaced.
+    # Each has checksums of definition and value, and the value's start.
+    values: dict[str, list[Any]] | None = None
     # The history as the last summary knew it, if a run has stopped since without printing its own.
     reported: list[Any] | None = None
 

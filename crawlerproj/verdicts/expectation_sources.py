@@ -27,7 +27,7 @@ def _is_address(text: str) -> bool:
 class _Kind(NamedTuple):
     fits: Callable[[str], bool]
     example: str
-    likely_names: str  # a regular expression for the roles of columns that may hold it
+    likely_names: str  # This pattern matches the roles of columns that may hold it.
 
 
 _KINDS = {
@@ -68,7 +68,7 @@ class ExpectationSources:
         self.has_any = any(source != _ColumnOrValue() for source in self._sources.values())
         text = self._sources["expect_text"]
         self.wants_text = text != _ColumnOrValue()
-        self.only_text = text.value or None  # when every line expects the same
+        self.only_text = text.value or None  # It is set when every line expects the same.
 
     def of_line(self, cells: Sequence[str], is_listed: bool = True) -> Expected:
         """Returns what a line expects. A URL that was found by following links expects nothing."""
@@ -122,7 +122,7 @@ class ExpectationSources:
         return sentences
 
     def _likely_column(self, name: str, sample: Sequence[Sequence[str]]) -> str | None:
-        if {"line", "outcome"} <= set(self._columns):  # our own feed, which holds results
+        if {"line", "outcome"} <= set(self._columns):  # It is our own feed, which holds results.
             return None
         kind, taken = _KINDS[name], {source.column for source in self._sources.values()}
         for index, title in enumerate(self._columns):

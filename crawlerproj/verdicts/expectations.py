@@ -25,8 +25,8 @@ class Expected(NamedTuple):
     status: str = ""
     url: str = ""
     text: str = ""
-    base: str | None = None  # for a relative `url`; without one, the line's own URL
-    anchor: str = ""  # the URL's own fragment, decoded, if the check missing_anchor is on
+    base: str | None = None  # A relative `url` is relative to this, or else to the line's own URL.
+    anchor: str = ""  # This is the URL's own fragment, decoded, if the check missing_anchor is on.
 
 
 def column_role(name: str) -> str:
@@ -51,7 +51,7 @@ def judge(
     if row["outcome"] == "unfinished" or first_status is None:
         return {}
     wrong_status = _check_status(first_status, expected.status) if expected.status else None
-    if row["outcome"] == "skipped":  # at a later hop
+    if row["outcome"] == "skipped":  # It was skipped at a later hop.
         return wrong_status.columns if wrong_status else {}
     final = str(row.get("final_url") or url)
     is_direct = not row.get("redirect_chain")

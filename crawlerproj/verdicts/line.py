@@ -51,11 +51,11 @@ class Alert(NamedTuple):
 class RowFacts(NamedTuple):
     """What the summary and the report know of a row beside its columns."""
 
-    id: int = 0  # of its line in the ledger
-    refusals: int = 0  # answers of 429 or 503
+    id: int = 0  # This is its line's id in the ledger.
+    refusals: int = 0  # This counts the answers of 429 or 503.
     before: PreviousResult = NO_HISTORY
     failure_state: FailureState = NOT_DUE
-    unchecked_runs: int = 0  # in a row, this one included
+    unchecked_runs: int = 0  # These are runs in a row, this one included.
     alert: Alert | None = None
 
 

@@ -10,8 +10,8 @@ _HASH_CHARACTERS = 4
 _SOME_TEXT = 20  # characters
 _ENOUGH_TO_RECOGNISE = 100
 _MUCH_LOST = 200
-_LITTLE_LEFT = 0.15  # of the text that the page had
-_A_FEW_LINES = 600  # characters; more may be a short story that has followed a long one
+_LITTLE_LEFT = 0.15  # This is a share of the text that the page had.
+_A_FEW_LINES = 600  # More characters than these may be a short story that has followed a long one.
 
 
 class PageFingerprint(NamedTuple):
@@ -19,12 +19,13 @@ class PageFingerprint(NamedTuple):
 
     # The page's characters of text, counted in three ways.
     total: int = 0
-    content: int = 0  # without menus, header and footer
-    prose: int = 0  # without links as well
+    content: int = 0  # This leaves out menus, header and footer.
+    prose: int = 0  # This leaves out links as well.
     # Each of these is a `sketch`.
-    title: str = ""  # the parts of the title
-    words: str = ""  # the longer words of the content
-    frame: str = ""  # what a site repeats on its pages: first and last links, styles and footer
+    title: str = ""  # This sums up the parts of the title.
+    words: str = ""  # This sums up the longer words of the content.
+    # This sums up what a site repeats on its pages: first and last links, styles and footer.
+    frame: str = ""
     is_blank: bool = False  # The body is empty.
     asks_for_password: bool = False
     is_rendered: bool = False

@@ -11,12 +11,12 @@ class RowRules:
     They do not affect what is fetched, so a resumed run may change any of them.
     """
 
-    expect_url: str | None = None  # a column's name, or else the value for every line
+    expect_url: str | None = None  # It is a column's name, or else the value for every line.
     expect_status: str | None = None
     expect_text: str | None = None
     base: str | None = None
     fail_after: int = 1
-    derived_columns: Sequence[str] = ()  # the fields that are computed from the row
-    rows: str = "all"  # which rows the feeds get
+    derived_columns: Sequence[str] = ()  # These fields are computed from the row.
+    rows: str = "all"  # This says which rows the feeds get.
     counts_missing_anchors: bool = False
-    exclusions: Sequence[str] = ()  # patterns, which silence a matching URL#fragment
+    exclusions: Sequence[str] = ()  # These patterns silence a matching URL#fragment.

@@ -22,15 +22,16 @@ class Tally:
     counts: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     verdicts: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
-    alerts: Counter[str] = field(default_factory=Counter)  # by `Alert.kind`
+    alerts: Counter[str] = field(default_factory=Counter)  # They are counted by `Alert.kind`.
     dropped: int = 0
-    long_unchecked: int = 0  # rows with no conclusive result in SEVERAL_RUNS or more
-    our_causes: Counter[str] = field(default_factory=Counter)  # of failures that prove nothing
+    long_unchecked: int = 0  # These rows have had no conclusive result in SEVERAL_RUNS or more.
+    # These are the causes of failures that prove nothing.
+    our_causes: Counter[str] = field(default_factory=Counter)
     # Failures, of rows and of links' anchors, by how they count for FAIL_ON.
     due: int = 0
     due_and_dead: int = 0
     newly_failing: int = 0
-    waiting: int = 0  # for FAIL_AFTER
+    waiting: int = 0  # These rows have not yet lasted FAIL_AFTER runs.
 
     def count(
         self,

@@ -19,7 +19,7 @@ _HOSTS = (
 class Bar(NamedTuple):
     label: str
     value: int
-    marked: int = 0  # the part of it that failed
+    marked: int = 0  # This part of it failed.
 
 
 class Latencies:

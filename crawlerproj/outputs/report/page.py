@@ -19,7 +19,7 @@ from crawlerproj.verdicts.line import RowFacts
 from crawlerproj.verdicts.tally import is_long_unchecked
 from crawlerproj.verdicts.verdict import VERDICTS
 
-_MOST_CAUSES = 6  # for skipped rows, and again for unfinished ones
+_MOST_CAUSES = 6  # This holds for skipped rows, and again for unfinished ones.
 _HOSTS_SHOWN = 10
 _NO_SITE = ("invalid_url", "unsupported_scheme")
 _SOURCES_SHOWN = 200
@@ -45,9 +45,9 @@ class Report:
         self.changed, self.redirects = self._sample(70_000), self._sample(130_000)
         self.remarked, self.unchecked = self._sample(40_000), self._sample(40_000)
         self.not_asked: dict[str, dict[str, RowList]] = {"skipped": {}, "unfinished": {}}
-        self.groups: dict[str, list[tuple[Group, RowList]]] = {}  # by kind
-        self.advice: dict[str, str] = {}  # by the cause of skipped and unfinished rows
-        self._sites: set[str] = set()  # the first two hosts of the list
+        self.groups: dict[str, list[tuple[Group, RowList]]] = {}  # The key is their kind.
+        self.advice: dict[str, str] = {}  # The key is the cause of skipped or unfinished rows.
+        self._sites: set[str] = set()  # These are the first two hosts of the list.
         self._targets: list[DeadTarget] = []
         self._target_count = 0
         self._hosts, self._latencies = Hosts(), Latencies()

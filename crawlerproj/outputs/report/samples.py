@@ -22,12 +22,12 @@ def bytes_on_page(*texts: str) -> int:
 class ShownRow(NamedTuple):
     number: str
     url: str
-    link: str  # empty unless the URL is safe and whole
+    link: str  # It is empty unless the URL is safe and whole.
     status: str
     note: str
     extra: str
-    trail: list[tuple[str, str]]  # where it led, and where it was found
-    own: list[tuple[str, str]]  # the user's columns
+    trail: list[tuple[str, str]]  # This says where it led, and where it was found.
+    own: list[tuple[str, str]]  # These are the user's columns.
 
     @classmethod
     def of(cls, row: Row, note: Any, extra: Any, own_columns: Sequence[str]) -> "ShownRow":

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from crawlerproj.model.fetch import Hop
 
-MOST_READ = 512 * 1024  # bytes of a page that become text
+MOST_READ = 512 * 1024  # This many bytes of a page become text.
 
-_PARAGRAPH = 120  # characters; a shorter line may belong to a menu or a label
+_PARAGRAPH = 120  # A line of fewer characters may belong to a menu or a label.
 _STUB = 1500  # bytes
 _MANY_LINKS = 25
 _MANY_TAGS = 4000
@@ -22,8 +22,8 @@ class PageText(NamedTuple):
 
     lines: list[str]
     # These two leave out the page's frame: its menus, footer and cookie banner.
-    own_lines: list[str]  # without links
-    headings: list[tuple[str, str]]  # the tag, h1 or h2, and its text
+    own_lines: list[str]  # These leave out the text of links.
+    headings: list[tuple[str, str]]  # Each is a tag, h1 or h2, and its text.
 
 
 class Wording(NamedTuple):
@@ -37,11 +37,11 @@ class Wording(NamedTuple):
 class Sample(NamedTuple):
     """What a site answered to a probe, which is a request for a URL that cannot exist."""
 
-    url: str  # that was asked for
+    url: str  # The probe asked for this.
     final_url: str
-    last_redirect: int | None  # its status
-    wording: Wording | None = None  # what the answers to two probes had in common
-    varying: int = 0  # the characters in which they differed
+    last_redirect: int | None  # This is the status of the last redirect.
+    wording: Wording | None = None  # The answers to two probes had this in common.
+    varying: int = 0  # They differed in this many characters.
     echoes: bool = False  # The page repeats the name that was asked for.
     says_missing: bool = False  # The page says "not found", and little else.
 
@@ -60,8 +60,8 @@ class Answer:
 
     url: str
     status: int
-    headers: dict[bytes, list[bytes]]  # names in title case
-    body: bytes  # empty unless the response is labelled as a page
+    headers: dict[bytes, list[bytes]]  # The names are in title case.
+    body: bytes  # It is empty unless the response is labelled as a page.
     decode: Callable[[], str]
     find_encoding: Callable[[], str]
     read_text: Callable[[str], PageText]
@@ -70,10 +70,10 @@ class Answer:
     is_rendered: bool = False
     # These are filled in only for the checks that need them.
     samples: tuple[Sample, ...] = ()
-    file_start: bytes = b""  # the first bytes, if the URL must give a file and not a page
+    file_start: bytes = b""  # It is set only if the URL must give a file and not a page.
     is_noindex: bool = False
     canonical: str | None = None
-    cert_days: float | None = None  # until the certificate ends
+    cert_days: float | None = None  # The certificate ends in this many days.
     cert_min_days: float = 0
 
     _markup: str | None = None

@@ -42,8 +42,8 @@ _PHP_CRASH = re.compile(
 )
 
 _LONGEST_MESSAGE = 120  # characters
-_TINY = 600  # bytes of a page whose first line is read though it is no heading
-_SMALL = 16_000  # bytes of a page that is searched for a message in a plain paragraph
+_TINY = 600  # A page of so few bytes has its first line read, though that is no heading.
+_SMALL = 16_000  # A page of up to this many bytes is searched for a message in a plain paragraph.
 _KEY_WORDS = (
     *(b"t found", b" be found", b"t exist", b"suspended", b"icht gefunden", b"introuvable"),
     *(b"encontrada", b"non trovata", "не найдена".encode()),
@@ -52,7 +52,8 @@ _ONLY_A_MESSAGE = 300  # characters
 _HEADINGS_WITHIN = 128 * 1024  # bytes
 _CRASH_WITHIN = 6000  # bytes before the end
 _MOST_PROSE = 400  # characters in paragraphs
-_MOST_OWN_TEXT = 1200  # bytes of UTF-8, since a Chinese character says as much as several letters
+# This is in bytes of UTF-8, since a Chinese character says as much as several letters.
+_MOST_OWN_TEXT = 1200
 
 
 def error_page(answer: Answer) -> str | None:

@@ -131,7 +131,8 @@ def _is_consent(answer: Answer) -> bool:
     if _has_return_url(answer) or (is_named and path and plain_path(answer.url).endswith(path)):
         return True
     has_choice = "<form" in answer.markup or "<button" in answer.markup
-    if not has_choice or answer.has_many_links or answer.prose > _FEW_WORDS:  # a cookie policy
+    # It may be a cookie policy.
+    if not has_choice or answer.has_many_links or answer.prose > _FEW_WORDS:
         return False
     return "cookie" in answer.text or bool(is_named and is_titled and not answer.prose)
 

@@ -18,11 +18,12 @@ class Signal(NamedTuple):
     """A page matches if it meets every condition that is set. Patterns are in lower case."""
 
     check: str
-    name: str  # of the maker, or of the page
-    title: str = ""  # a pattern for the whole title without its last punctuation; unused with code
-    says: str = ""  # a pattern for any part of the visible text
-    code: bytes = b""  # markup that the page holds, and neither shows nor only links to
-    largest: int = _ANY  # bytes; see `find_signal`
+    name: str  # It names the maker, or the page.
+    # This pattern matches the whole title without its last punctuation. `code` overrules it.
+    title: str = ""
+    says: str = ""  # This pattern matches any part of the visible text.
+    code: bytes = b""  # The page holds this markup, and neither shows it nor only links to it.
+    largest: int = _ANY  # This is in bytes; see `find_signal`.
     # A page with more characters than these is an article on the subject.
     most_text: int = _ANY
     most_prose: int = _ANY  # It does not apply to an error status, which no article has.

@@ -47,7 +47,7 @@ def can_be_judged(answer: Answer, asked: str) -> bool:
     """Returns True if a probe beside the URL `asked` could tell anything about this answer."""
     if not answer.is_success or _is_home_page(asked):
         return False
-    is_large = _LARGE < len(answer.body) <= MOST_READ  # its text is read only if its title fits
+    is_large = _LARGE < len(answer.body) <= MOST_READ  # Its text is read only if its title fits.
     return not _is_same_path(answer.url, asked) or is_large or _has_text(answer)
 
 
@@ -80,7 +80,7 @@ def shows_that_ids_matter(answer: Answer, sample: Sample) -> bool:
     """Returns True if another id gave another page. Some sites ignore the parameter."""
     if not is_in_place(sample):
         return not _redirects_alike(answer, sample)
-    if is_home(sample.url) or not sample.wording:  # unknown ids may get the home page
+    if is_home(sample.url) or not sample.wording:  # Unknown ids may get the home page.
         return False
     return _has_text(answer) and _wording(answer)[:2] != sample.wording[:2]
 
@@ -158,7 +158,7 @@ def _has_wording_of(answer: Answer, sample: Sample) -> bool:
 
 def _wording(answer: Answer) -> Wording:
     headings = [text for tag, text in answer.shown.headings if tag == "h1"]
-    shown = [*answer.lines, *_EMBEDDED.findall(answer.markup)]  # a picture is content too
+    shown = [*answer.lines, *_EMBEDDED.findall(answer.markup)]  # A picture is content too.
     return Wording(*(" ".join(_words(part)) for part in ([answer.title.lower()], headings, shown)))
 
 

@@ -64,7 +64,7 @@ def _cert_expiry(answer: Answer) -> str | None:
 
 
 class Check(NamedTuple):
-    judge: Callable[[Answer], str | None] | None  # returns the evidence of a failure
+    judge: Callable[[Answer], str | None] | None  # It returns the evidence of a failure.
     is_default: bool = False
     is_policy: bool = False  # It judges only rows that are otherwise ok, and they stay alive.
 

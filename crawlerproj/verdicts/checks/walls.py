@@ -13,8 +13,8 @@ from crawlerproj.verdicts.checks.signals import Signal, find_signal, plain_title
 
 class _Header(NamedTuple):
     vendor: str
-    on_success: tuple[str, ...] = ()  # the values that count even below status 400
-    statuses: range | tuple[int, ...] = range(400, 1000)  # where any value counts
+    on_success: tuple[str, ...] = ()  # These values count even below status 400.
+    statuses: range | tuple[int, ...] = range(400, 1000)  # With these statuses, any value counts.
 
 
 _HEADERS = {
@@ -65,7 +65,7 @@ _CHALLENGE_URL = re.compile(
 )
 _REFUSING = frozenset({401, 403, 405, 406, 429, 503})
 _SEARCHED_UP_TO = max(signal.largest for signal in _CODES)
-_SHORT = 2000  # bytes of a page that holds nothing else
+_SHORT = 2000  # A page of so few bytes holds nothing else.
 _FEW_WORDS = 700
 
 
@@ -141,7 +141,7 @@ def _by_demand(answer: Answer, title: str) -> str | None:
     """Returns the evidence if the page asks for proof of a human, and has no other content."""
     if answer.has_many_links or answer.prose > _FEW_WORDS or _FORM_FIELD.search(answer.markup):
         return None
-    if answer.is_success and _ANY_FIELD.search(answer.markup):  # a form of the site's own
+    if answer.is_success and _ANY_FIELD.search(answer.markup):  # The form is the site's own.
         return None
     can_test = "<script" in answer.markup or "<form" in answer.markup or not answer.is_success
     if can_test and (demand := _ASKS_FOR_PROOF.search(answer.text)):
