@@ -29,7 +29,8 @@ from crawlerproj.spiders.urls import UrlsSpider
 
 _POLL, _LATE_POLL = 0.005, 0.04
 # How long a task waits for its open requests, before it leaves them to late reports.
-_LONGEST_WAIT, _FEW = 0.25, 0.05  # These are shares of its time, and of those requests.
+_LONGEST_WAIT, _LAST_WAIT = 0.25, 0.03  # These are shares of its time.
+_FEW = 0.05  # This share of the requests gets only the last wait.
 _STOP_PATIENCE = 0.3
 _CPU_BOUND, _SHORT_BATCH = 0.8, 0.2
 _LINK_BYTES = 500
@@ -122,10 +123,18 @@ class WorkerSpider(UrlsSpider):
 
     async def _wait_for_answers(self, live: LiveBatch) -> None:
         """Waits briefly for most open requests, whose hosts and slots the next batch needs."""
+        few = _FEW * self._service.slots_needed(live)
+        await self._wait_until_few_are_open(live, few, _LONGEST_WAIT)
+        # A host whose answer comes a moment after the report would miss the whole next batch.
+        await self._wait_until_few_are_open(live, 0, _LAST_WAIT)
+
+    async def _wait_until_few_are_open(
+        self, live: LiveBatch, most: float, share_of_time: float
+    ) -> None:
+        """Waits until at most so many requests are open, or for a share of the batch's time."""
         service = self._service
-        ends = service.now() + _LONGEST_WAIT * live.batch.seconds
-        few = _FEW * service.slots_needed(live)
-        while service.slots_needed(live) > few and service.now() < ends and not live.is_full:
+        ends = service.now() + share_of_time * live.batch.seconds
+        while service.slots_needed(live) > most and service.now() < ends and not live.is_full:
             await asyncio.sleep(_POLL)
 
     async def _report_late(self, live: LiveBatch) -> None:
