@@ -402,7 +402,7 @@ class SecondLook:
         self._next_look_at = min(self._next_look_at, self._now + self._spacing)
         if self._is_idle or not self._limits.retries:
             return bool(self._held.size)
-        if may_ask or (self._may_be_overload(periods) and self._held.sample(TIMEOUT, 1)):
+        if may_ask or self._may_be_overload(periods):
             return self._now >= self._next_look_at
         return self._now >= self._first_doubt_at + self._patience
 
@@ -411,18 +411,28 @@ class SecondLook:
 
     def _may_be_overload(self, periods: list[Period]) -> bool:
         """Returns True if crowded requests got connections, and then too little of an answer."""
-        return self._answered_at > -inf and any(
-            period.crowd > _CROWDED and TIMEOUT in period.signatures - period.sampled
-            for period in periods
-        )
+        crowded = [period for period in periods if period.crowd > _CROWDED]
+        return self._answered_at > -inf and self._needs_sample(TIMEOUT, crowded)
+
+    def _needs_sample(self, signature: Signature, periods: list[Period]) -> bool:
+        """Returns True if asking held results of this kind would tell a period something new.
+
+        A kind that is too rare for a whole sample is done with once each of its results has been
+        asked. Otherwise every look would choose it again, and the other kinds would wait for ever.
+        """
+        untested = [one for one in periods if signature in one.signatures - one.sampled]
+        if not untested:
+            return False
+        ids = {result.target.id for result in self._held.sample(signature, _ENOUGH_SAMPLED)}
+        return len(ids) == _ENOUGH_SAMPLED or any(ids - period.asked_ids for period in untested)
 
     def _test(self, periods: list[Period]) -> _Steps[Finding]:
         """Asks the references, and then a sample beside them. Returns what that has shown."""
         signatures = set[Signature]().union(*(period.signatures for period in periods))
-        # A larger sample could overload the link by itself. The other kinds get a later look.
-        sample = self._held.sample(TIMEOUT, _ENOUGH_SAMPLED)
-        is_crowded = bool(sample) and self._may_be_overload(periods)
-        if not is_crowded:
+        if is_crowded := self._may_be_overload(periods):
+            # A larger sample could overload the link by itself. The other kinds get a later look.
+            sample = self._held.sample(TIMEOUT, _ENOUGH_SAMPLED)
+        else:
             sample = self._choose_sample(periods, signatures)
         if not (self._may_ask() or (self._limits.retries and is_crowded)):
             return Finding.UNTESTED
@@ -462,8 +472,8 @@ class SecondLook:
         # Among results that were fetched again the dead are many, and would hide new victims.
         has_refetches = any(one.target.refetch for one in self._held.sample(None, _SAMPLE))
         size = min(_SAMPLE * (4 if has_refetches else 1) + self._held.size // 200, _LARGEST_SAMPLE)
-        unsampled = set[Signature]().union(*(one.signatures - one.sampled for one in periods))
-        surging = [one for one in sorted(unsampled) if self._held.sample(one, 1)][:_SAMPLE]
+        untested = (one for one in sorted(signatures) if self._needs_sample(one, periods))
+        surging = list(islice(untested, _LARGEST_SAMPLE // _ENOUGH_SAMPLED))
         each = max(size // max(len(surging), 1), _ENOUGH_SAMPLED)
         sample = [result for one in surging for result in self._held.sample(one, each)]
         if len(sample) < _ENOUGH_SAMPLED or ANY_FAILURE in signatures or RECOVERED in signatures:

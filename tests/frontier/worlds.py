@@ -144,6 +144,8 @@ class World(Simulation):
             return AttemptResult(None, faults[kind], 0.02)
         if fetch.target.purpose == "robots":
             return AttemptResult(404, None, latency)
+        if kind == "never answers":
+            return AttemptResult(None, TIMED_OUT, self.limits.timeout)
         if self.bears and self.open.total() > self.bears:
             return AttemptResult(200, TIMED_OUT, self.limits.timeout)
         return AttemptResult(200 if kind == "live" else int(kind), None, latency)
