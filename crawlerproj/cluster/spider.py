@@ -28,6 +28,8 @@ from crawlerproj.scheduler import Scheduler
 from crawlerproj.spiders.urls import UrlsSpider
 
 _POLL, _LATE_POLL = 0.005, 0.04
+# Dead hosts keep dozens of old batches open, so a batch is looked at less often as it ages.
+_SHARE_OF_AGE, _LONGEST_POLL = 0.05, 1.0
 # How long a task waits for its open requests, before it leaves them to late reports.
 _LONGEST_WAIT, _LAST_WAIT = 0.25, 0.03  # These are shares of its time.
 _FEW = 0.05  # This share of the requests gets only the last wait.
@@ -72,6 +74,8 @@ class WorkerSpider(UrlsSpider):
         self._watch = BottleneckWatch(self.console)
         self._late_reporters: set[asyncio.Task[None]] = set()
         self._is_closed = False
+        self._stopped = asyncio.get_running_loop().create_future()
+        self.shutdown.on_stop.append(lambda: self._stopped.set_result(None))
         self._sightings: list[Sighting] = []
         self.shutdown.on_closing.append(self._wait_for_reports)
         logging.root.addHandler(self._relay)
@@ -80,10 +84,8 @@ class WorkerSpider(UrlsSpider):
         self.opened.set_result(self)
 
     async def start(self) -> AsyncIterator[Any]:
-        stopped = asyncio.Event()
-        self.shutdown.on_stop.append(stopped.set)
         if not self.shutdown.reason:
-            await stopped.wait()
+            await asyncio.wait([self._stopped])
         return
         yield
 
@@ -138,8 +140,12 @@ class WorkerSpider(UrlsSpider):
             await asyncio.sleep(_POLL)
 
     async def _report_late(self, live: LiveBatch) -> None:
+        returned_at = time.monotonic()
         while live in self._service.batches and not self._is_closed:
             await asyncio.sleep(_LATE_POLL)
+            longer = min(_SHARE_OF_AGE * (time.monotonic() - returned_at), _LONGEST_POLL)
+            if longer > _LATE_POLL:
+                await asyncio.wait([self._stopped], timeout=longer - _LATE_POLL)
             slots = live.batch.slots
             report = self._service.make_report(live)
             has_results = report.items or report.sitemaps or report.fetches or report.robots
