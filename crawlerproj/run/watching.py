@@ -31,7 +31,8 @@ _CPU_BOUND = 0.8  # Above this load, the processor holds the crawl back, and no 
 _LONG_LIST = 1000  # URLs that wait
 _AT_ONCE_FOR_MANY_HOSTS = 1000
 _DESCRIPTORS_FOR_MANY_HOSTS = 4500
-_MOST_PROCESSES = 8
+# Workers need about twice the CPU for a domain that one process does, so two gain nothing.
+_LEAST_PROCESSES, _MOST_PROCESSES = 4, 8
 _SECRET_SETTING = re.compile(r"\w*(?:PASS|HEADERS|SLOTS|SECRET|TOKEN|KEY)\w*=")
 
 
@@ -140,7 +141,7 @@ def command_for_many_hosts(settings: BaseSettings, secrets: Collection[str]) -> 
     if words[:1] != ["crawl"]:  # Scrapy takes the name of the command out of sys.argv.
         words.insert(0, "crawl")
     words += ["-s", f"CONCURRENT_REQUESTS={_AT_ONCE_FOR_MANY_HOSTS}"]
-    if (cores := os.cpu_count() or 1) > 1:
+    if (cores := os.cpu_count() or 1) >= _LEAST_PROCESSES:
         words += ["-s", f"PROCESSES={'auto' if cores <= _MOST_PROCESSES else _MOST_PROCESSES}"]
     command = shlex.join([name, *(_masked(word, secrets) for word in words)])
     if socket_budget() < _DESCRIPTORS_FOR_MANY_HOSTS:

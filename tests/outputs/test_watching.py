@@ -20,6 +20,7 @@ from crawlerproj.outputs.logs import hide_in_logs
 from crawlerproj.outputs.metrics import write_metrics
 from crawlerproj.outputs.summary import Summary
 from crawlerproj.run.configure import metrics_settings
+from crawlerproj.run.watching import command_for_many_hosts
 from crawlerproj.transport import bodies
 from tests.support.crawling import project_settings
 from tests.support.web import after, page, wait_until
@@ -102,6 +103,16 @@ def test_a_long_list_of_hosts_is_told_the_command_that_is_not_held_back(serve, l
     assert command[:3] == ["scrapy", "crawl", "urls"] and f"LOG_FILE={log}" in command
     assert command[command.index("CONCURRENT_REQUESTS=1000") - 1] == "-s"
     assert "MY_TOKEN=***" in command
+
+
+@pytest.mark.parametrize(
+    ("cores", "last"), [(2, "CONCURRENT_REQUESTS=1000"), (4, "PROCESSES=auto"), (64, "PROCESSES=8")]
+)
+def test_that_command_has_processes_only_with_enough_cores(monkeypatch, cores, last):
+    monkeypatch.setattr("sys.argv", ["scrapy", "urls"])
+    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    command = command_for_many_hosts(project_settings(), ())
+    assert shlex.split(command, comments=True)[-1] == last
 
 
 def test_a_quiet_run_logs_its_summary_and_no_progress(serve, launch, tmp_path):
