@@ -99,7 +99,8 @@ async def test_autothrottle_slows_a_host_that_refuses(serve, crawl):
 
 async def test_the_limit_that_holds_the_crawl_back_is_named_once(serve, crawl, capfd):
     web = serve()
-    await crawl([web.url(f"/{i}") for i in range(8)], RATE_LIMIT=2, LOG_LEVEL="WARNING")
+    # At a whole number a second, every sample could fall on the moment that a request starts.
+    await crawl([web.url(f"/{i}") for i in range(14)], RATE_LIMIT=2.3, LOG_LEVEL="WARNING")
     assert capfd.readouterr().err.count("held back by RATE_LIMIT.") == 1
 
 
