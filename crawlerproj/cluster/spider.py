@@ -32,7 +32,7 @@ _POLL, _LATE_POLL = 0.005, 0.04
 _SHARE_OF_AGE, _LONGEST_POLL = 0.05, 1.0
 # How long a task waits for its open requests, before it leaves them to late reports.
 _LONGEST_WAIT, _LAST_WAIT = 0.25, 0.03  # These are shares of its time.
-_FEW = 0.05  # This share of the requests gets only the last wait.
+_FEW = 0.05  # Once only this share of the requests is open, the shorter wait begins.
 _STOP_PATIENCE = 0.3
 _CPU_BOUND, _SHORT_BATCH = 0.8, 0.2
 _LINK_BYTES = 500
